@@ -1,0 +1,1 @@
+"""The code behind the public `hfdoctor` name. docs/architecture.md describes the layers."""

@@ -1,0 +1,137 @@
+"""What a report shows besides its findings: batches, settings, the data and the run. Frozen, plain data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+FieldKind = Literal["tokens", "labels", "mask", "integers", "floats", "image"]
+
+
+@dataclass(frozen=True)
+class FieldView:
+    """One tensor of a batch.
+
+    `data` holds the values in row-major order, little-endian, as `stored_as` with `stored_shape`. Integers are
+    stored whole as int64 and small floats as float32. An image is stored as uint8 thumbnails (rows, height, width,
+    3), perhaps for the first rows only. Other large tensors, and redacted ones, have no data.
+    """
+
+    name: str
+    kind: FieldKind
+    dtype: str
+    shape: tuple[int, ...]
+    low: float | None = None  # over the finite values
+    high: float | None = None
+    non_finite: int = 0
+    stored_as: Literal["int64", "float32", "uint8"] | None = None
+    stored_shape: tuple[int, ...] = ()
+    data: bytes | None = field(default=None, repr=False)
+
+    def array(self) -> Any:
+        """The stored values as a read-only NumPy array, or None."""
+        import numpy as np
+
+        return None if self.data is None else np.frombuffer(self.data, self.stored_as).reshape(self.stored_shape)
+
+
+@dataclass(frozen=True)
+class Offender:
+    """A place in a batch that a finding blames. With no position, the whole row of that field is meant."""
+
+    field: str
+    row: int
+    position: int | None = None
+
+
+@dataclass(frozen=True)
+class BatchView:
+    """A batch as the model received it."""
+
+    title: str
+    fields: tuple[FieldView, ...]
+    split: str | None = None
+    dataset_rows: tuple[int, ...] | None = None  # one for each batch row
+    texts: tuple[str, ...] = ()  # each row's raw text, where the dataset still has it
+    offenders: tuple[Offender, ...] = ()
+    vocabulary: dict[int, str] = field(default_factory=dict, repr=False)  # readable text of the ids in `fields`
+    labels_are_tokens: bool = False  # otherwise labels are class numbers, named by `class_names`
+    class_names: dict[int, str] = field(default_factory=dict, repr=False)
+    pad_id: int | None = None
+    unknown_id: int | None = None
+    special_ids: tuple[int, ...] = ()
+    ignore_index: int = -100
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One setting as the tokenizer, the model's config and the live modules each have it."""
+
+    name: str
+    tokenizer: str | None = None
+    config: str | None = None
+    modules: str | None = None
+    disagrees: bool = False
+
+
+@dataclass(frozen=True)
+class Configs:
+    settings: tuple[Setting, ...] = ()
+    sections: dict[str, dict[str, str]] = field(default_factory=dict)  # e.g. "Training arguments" -> name -> value
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Bin i counts the values from `lows[i]` to `highs[i]`, both included. Bins ascend and may leave gaps."""
+
+    field: str
+    measure: Literal["length", "label"]
+    lows: tuple[int, ...]
+    highs: tuple[int, ...]
+    counts: tuple[int, ...]
+    limit: int | None = None  # the smallest value that is too large
+
+
+@dataclass(frozen=True)
+class SplitView:
+    name: str
+    rows_read: int
+    rows_total: int | None  # None for a stream
+    complete: bool
+    histograms: tuple[Histogram, ...] = ()
+
+
+@dataclass(frozen=True)
+class ColumnFate:
+    """What became of one column on its way to the model."""
+
+    name: str
+    in_dataset: bool
+    reaches_collator: bool
+    reaches_model: bool
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class RunPoint:
+    """One logged step. `tick` counts steps across restarts. A value that was NaN or infinite is None."""
+
+    tick: int
+    step: int
+    epoch: float | None = None
+    loss: float | None = None
+    grad_norm: float | None = None
+    learning_rate: float | None = None
+
+
+@dataclass(frozen=True)
+class RunEvent:
+    tick: int
+    kind: Literal["restart", "failure", "nan"]
+    text: str
+
+
+@dataclass(frozen=True)
+class RunView:
+    points: tuple[RunPoint, ...] = ()
+    events: tuple[RunEvent, ...] = ()

@@ -1,0 +1,150 @@
+"""The result of an examination. Frozen, plain data: no tensors, frames or HTML."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from hfdoctor_nb.exhibits import BatchView, ColumnFate, Configs, RunView, SplitView
+
+SCHEMA = 1
+MAX_ROWS_LISTED = 10_000
+
+Severity = Literal["error", "warning", "info"]
+Basis = Literal["reproduced", "observed", "suspected"]
+ReplayPlace = Literal["weightless", "cpu", "device"]
+Trigger = Literal["error", "guard", "examination", "run", "log"]
+
+
+@dataclass(frozen=True)
+class Location:
+    """Where a fault lies. Whatever does not apply is None."""
+
+    field: str | None = None
+    value: int | float | None = None
+    limit: int | None = None  # exclusive
+    batch_row: int | None = None
+    position: int | None = None
+    token: str | None = None
+    module: str | None = None
+    split: str | None = None
+    dataset_rows: tuple[int, ...] | None = None  # every row at fault, up to MAX_ROWS_LISTED
+    rows_at_fault: int | None = None  # their number, whatever the cap
+    dataset_row: int | None = None  # the row that stands at `batch_row`
+    step: int | None = None  # counted from 1
+    rank: int | None = None  # in a run of several processes
+
+
+@dataclass(frozen=True)
+class Token:
+    """One token of the stretch of the user's row that a finding quotes."""
+
+    position: int
+    text: str
+    marked: bool = False
+
+
+@dataclass(frozen=True)
+class Fix:
+    title: str
+    code: str = ""
+    verified: bool = False
+    cost: str = ""  # e.g. "drops 2 of 25,000 rows"
+    lasting: str = ""  # what to change in the notebook, so that the fault stays gone after a restart
+    runnable: bool = True  # False where `code` shows an edit to make, which cannot be applied to live objects
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault. `explanation` is plain text with a paragraph on each line; `backticks` mark code."""
+
+    code: str
+    severity: Severity
+    title: str
+    explanation: str
+    location: Location | None = None
+    fixes: tuple[Fix, ...] = ()
+    basis: Basis = "observed"
+    excerpt: tuple[Token, ...] = ()
+
+
+@dataclass(frozen=True)
+class Replay:
+    on: ReplayPlace
+    reproduced: bool
+    seconds: float = 0.0
+    weights: str = ""  # which weights a replay with real kernels had, e.g. "the live weights"
+    detail: str = ""  # whole sentences: what it raised and where, or why it fell back
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What hfdoctor found, the likeliest cause first."""
+
+    findings: tuple[Finding, ...] = ()
+    replay: Replay | None = None
+    trigger: Trigger = "examination"
+    error: str | None = None  # the first line of the user's exception
+    notices: tuple[str, ...] = ()  # what the user must know besides the findings, such as "restart the kernel"
+    checked: tuple[str, ...] = ()  # phrases, e.g. "all 25,000 train rows"
+    skipped: tuple[str, ...] = ()  # phrases: what could not be checked, and why
+    batches: tuple[BatchView, ...] = ()  # the failing one first
+    configs: Configs = field(default_factory=Configs)
+    splits: tuple[SplitView, ...] = ()
+    columns: tuple[ColumnFate, ...] = ()
+    run: RunView = field(default_factory=RunView)
+    versions: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def problems(self) -> tuple[Finding, ...]:
+        """The errors and warnings."""
+        return tuple(finding for finding in self.findings if finding.severity != "info")
+
+    @property
+    def fixes(self) -> tuple[Fix, ...]:
+        """Every finding's fixes in order. Views and `%hfdoctor fix N` number them from 1."""
+        return tuple(fix for finding in self.findings for fix in finding.fixes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as plain JSON, without the values of its batches."""
+        return {"schema": SCHEMA, **_plain(self)}
+
+    # The views are imported on use: they are built on this module, and loading the extension must stay quick.
+    def to_dataframe(self) -> Any:
+        """A pandas DataFrame with a line for each dataset row at fault."""
+        from hfdoctor_nb.render.table import to_dataframe
+
+        return to_dataframe(self)
+
+    def to_markdown(self) -> str:
+        from hfdoctor_nb.render.markdown import to_markdown
+
+        return to_markdown(self)
+
+    def to_html(self) -> str:
+        from hfdoctor_nb.render.html import to_html
+
+        return to_html(self)
+
+    def __repr__(self) -> str:
+        from hfdoctor_nb.render.text import to_text
+
+        return to_text(self)
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        members = ((member.name, getattr(value, member.name)) for member in dataclasses.fields(value))
+        return {name: None if isinstance(item, bytes) else _plain(item) for name, item in members}
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
