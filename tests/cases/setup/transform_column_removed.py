@@ -1,0 +1,47 @@
+CASE = {
+    "title": "The Trainer removes the column that with_transform reads",
+    "raises": "KeyError",
+    "on_gpu": "same",
+    "cause": [r"remove_unused_columns"],
+}
+# %%
+import tempfile
+
+from datasets import Dataset
+from transformers import (
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    DistilBertConfig,
+    Trainer,
+    TrainingArguments,
+    set_seed,
+)
+
+set_seed(0)
+things = ["kettle", "lamp", "backpack", "keyboard", "blanket", "toaster", "bicycle", "umbrella"]
+verdicts = {"works well": 1, "broke after two days": 0, "is worth every penny I paid": 1, "was a waste of money": 0}
+texts = [f"The {thing} {verdict}." for thing in things for verdict in verdicts]
+labels = [label for _ in things for label in verdicts.values()]
+tokenizer = AutoTokenizer.from_pretrained("distilbert/distilbert-base-uncased")
+
+
+def encode(rows):
+    return {**tokenizer(rows["text"], truncation=True), "labels": rows["label"]}
+
+
+dataset = Dataset.from_dict({"text": texts, "label": labels}).with_transform(encode)
+# %%
+config = DistilBertConfig(vocab_size=len(tokenizer), dim=16, n_layers=1, n_heads=2, hidden_dim=32, num_labels=2)
+model = AutoModelForSequenceClassification.from_config(config)
+args = TrainingArguments(
+    output_dir=tempfile.mkdtemp(),
+    report_to=[],
+    disable_tqdm=True,
+    save_strategy="no",
+    per_device_train_batch_size=8,
+    num_train_epochs=1,
+    remove_unused_columns=BROKEN,
+)
+trainer = Trainer(model=model, args=args, train_dataset=dataset, processing_class=tokenizer)
+# %%
+trainer.train()

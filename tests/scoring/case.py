@@ -1,0 +1,39 @@
+"""A case file: a notebook's cells and the right answer. tests/cases/README.md describes the format."""
+
+import ast
+import importlib.metadata
+import importlib.util
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    facts: dict
+    cells: list[str]
+
+    @classmethod
+    def read(cls, path: Path) -> "Case":
+        header, *cells = re.split(r"(?m)^# %%.*$", path.read_text(encoding="utf-8"))
+        return cls(path.stem, ast.literal_eval(ast.parse(header).body[0].value), cells)
+
+    @property
+    def runs_here(self) -> bool:
+        have = ">=5" if int(importlib.metadata.version("transformers").split(".")[0]) >= 5 else "<5"
+        needs = self.facts.get("needs", [])
+        return self.facts.get("transformers", have) == have and all(map(importlib.util.find_spec, needs))
+
+    @property
+    def trainer_name(self) -> str | None:
+        """The variable that holds a Trainer before the last cell runs."""
+        assignment = re.search(r"(?m)^(\w+) = \w*Trainer\(", "".join(self.cells[:-1]))
+        return assignment[1] if assignment else None
+
+
+def find_cases(paths: Iterable[Path]) -> list[Case]:
+    """The cases in these files and folders that the installed libraries can run."""
+    files = [file for path in paths for file in (sorted(path.rglob("*.py")) if path.is_dir() else [path])]
+    return [case for case in map(Case.read, files) if case.runs_here]

@@ -1,0 +1,115 @@
+"""Call a function in a process of its own, since a dead device and IPython's singleton shell last until exit."""
+
+import atexit
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tests.scoring.child import OUTPUT, REPLY, REQUEST
+
+ROOT = Path(__file__).resolve().parents[2]
+DEVICES = ("cpu", "simgpu", "cuda")
+SECONDS_PER_RUN = 300
+SHOWN_OUTPUT = 8000
+
+T = TypeVar("T")
+
+
+class ChildFailed(AssertionError):
+    """The function raised, or its process crashed or ran out of time."""
+
+    def __init__(self, cause: str, output: str) -> None:
+        super().__init__(f"{cause}\n--- the end of the child's output ---\n{output[-SHOWN_OUTPUT:]}")
+        self.cause, self.output = cause, output
+
+
+def run_isolated(function: Callable[..., T], *args: Any, device: str = "cpu", timeout: int = SECONDS_PER_RUN) -> T:
+    """Return `function(*args)`, computed in an empty folder with `device` plugged in.
+
+    The function must be importable, and its arguments and result picklable. torch, transformers, datasets, peft
+    and trl are already imported there; hfdoctor is not.
+    """
+    return run_with_output(function, *args, device=device, timeout=timeout)[0]
+
+
+def run_with_output(
+    function: Callable[..., T], *args: Any, device: str = "cpu", timeout: int = SECONDS_PER_RUN
+) -> tuple[T, str]:
+    """Like `run_isolated`, and also return all that the child wrote to descriptors 1 and 2."""
+    if device not in DEVICES:
+        raise ValueError(f"device must be one of {DEVICES}, not {device!r}")
+    with tempfile.TemporaryDirectory(prefix="hfd", ignore_cleanup_errors=True) as name:
+        folder = Path(name)
+        # The call is pickled apart, so that its module is imported only once the device is there.
+        (folder / REQUEST).write_bytes(pickle.dumps((device, sys.path, pickle.dumps((function, args)))))
+        (folder / OUTPUT).touch()
+        status = _server(warm=device != "cuda").run(folder, timeout)
+        output = (folder / OUTPUT).read_text(errors="replace")
+        if not (folder / REPLY).exists():
+            raise ChildFailed(f"the child crashed or ran past {timeout} s (exit status {status})", output)
+        result, traceback = pickle.loads((folder / REPLY).read_bytes())
+    if traceback:
+        raise ChildFailed(traceback, output)
+    return result, output
+
+
+class _Server:
+    """A handle on a process that runs `fork_server.serve`."""
+
+    def __init__(self, *, warm: bool) -> None:
+        self.process = subprocess.Popen(
+            [sys.executable, "-c", f"from tests.scoring.fork_server import serve; serve(warm={warm})"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=_environment(),
+        )
+        atexit.register(self.stop)
+
+    def run(self, folder: Path, timeout: int) -> int:
+        try:
+            print(timeout, folder, file=self.process.stdin, flush=True)
+            status = self.process.stdout.readline()
+        except BaseException:
+            self.stop()  # Its late answer would be taken for that of the next request.
+            raise
+        if not status:
+            raise RuntimeError(f"the fork server ended with status {self.process.wait()}; see its standard error")
+        return int(status)
+
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait()
+
+
+_this_thread = threading.local()
+
+
+def _server(*, warm: bool) -> _Server:
+    """CUDA gets a server that has imported nothing: merely asking for a GPU spoils it for forked children."""
+    servers = vars(_this_thread).setdefault("servers", {})
+    if warm not in servers or servers[warm].process.poll() is not None:
+        servers[warm] = _Server(warm=warm)
+    return servers[warm]
+
+
+def _environment() -> dict[str, str]:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return {
+        # Named outright, because each child gets an empty XDG_CACHE_HOME.
+        "HF_HOME": str(cache / "huggingface"),
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])),
+        "PYTHONUNBUFFERED": "1",
+        "USE_HUB_KERNELS": "NO",
+        # Thread pools do not survive a fork.
+        "OMP_NUM_THREADS": "1",
+        "OPENBLAS_NUM_THREADS": "1",
+        "TOKENIZERS_PARALLELISM": "false",
+    }
