@@ -1,0 +1,1 @@
+"""Reports on disk: files to share, and the last report, which outlives the kernel."""
