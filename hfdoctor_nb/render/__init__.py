@@ -1,0 +1,1 @@
+"""Views of a Report: text, HTML, Markdown, a table and the inspector widget. No torch is imported here."""

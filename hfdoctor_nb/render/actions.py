@@ -1,0 +1,26 @@
+"""What the inspector's buttons may do. The notebook layer supplies these, so the views never touch a model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from hfdoctor_nb.exhibits import BatchView
+from hfdoctor_nb.report import Report
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Actions:
+    """A missing action has no button. An action that fails raises, and the inspector shows the message.
+
+    apply_fix(number, progress) applies `report.fixes[number - 1]` and returns the re-examination.
+    replay(on, progress) runs the batch again in a fresh process.
+    dataset_row(split, row) returns that row as a batch of one, with its raw text.
+    """
+
+    apply_fix: Callable[[int, Progress], Report] | None = None
+    replay: Callable[[Literal["cpu", "device"], Progress], Report] | None = None
+    dataset_row: Callable[[str, int], BatchView] | None = None

@@ -1,0 +1,52 @@
+"""The dataset rows at fault, as a table."""
+
+from __future__ import annotations
+
+from dataclasses import astuple, dataclass, fields
+from typing import Any
+
+from hfdoctor_nb.report import Report
+
+
+@dataclass(frozen=True)
+class RowAtFault:
+    """`position`, `value` and `token` are known only for the row that a finding quotes; `text` for recorded rows."""
+
+    split: str | None
+    row: int
+    code: str
+    severity: str
+    field: str | None
+    limit: int | None
+    position: int | None
+    value: int | float | None
+    token: str | None
+    text: str | None
+
+
+def rows_at_fault(report: Report) -> list[RowAtFault]:
+    """A line for each finding and each dataset row that it blames."""
+    texts = {
+        (batch.split, row): text
+        for batch in report.batches
+        for row, text in zip(batch.dataset_rows or (), batch.texts, strict=False)
+    }
+    lines = []
+    for finding in report.findings:
+        if (at := finding.location) is None:
+            continue
+        for row in at.dataset_rows or (() if at.dataset_row is None else (at.dataset_row,)):
+            offender = (at.position, at.value, at.token) if row == at.dataset_row else (None, None, None)
+            text = texts.get((at.split, row))
+            lines.append(RowAtFault(at.split, row, finding.code, finding.severity, at.field, at.limit, *offender, text))
+    return lines
+
+
+def to_dataframe(report: Report) -> Any:
+    """`rows_at_fault` as a pandas DataFrame."""
+    import pandas as pd
+
+    lines = [astuple(line) for line in rows_at_fault(report)]
+    # As objects first, or pandas would turn the ids of a column with gaps into floats.
+    frame = pd.DataFrame(lines, columns=[column.name for column in fields(RowAtFault)], dtype=object)
+    return frame.astype({"row": "int64", "limit": "Int64", "position": "Int64"})
