@@ -8,6 +8,7 @@ from tests.scoring.case import Case
 from tests.scoring.forked import ChildFailed, run_with_output
 from tests.scoring.judge import judge
 from tests.scoring.notebook import Miss, Notebook
+from tests.scoring.shortcuts import quick_set_up
 
 FALSELY_VERIFIED = "FALSELY VERIFIED"
 NO_VERIFIED_FIX = "no verified first fix"
@@ -23,8 +24,9 @@ class Play:
         self.first_finding: list[dict] | None = None
         if not setting.guarded:
             self.notebook.must_run("%hfdoctor guard off")
-        for cell in case.cells[:-1]:
-            self.notebook.must_run(cell)
+        with quick_set_up():
+            for cell in case.cells[:-1]:
+                self.notebook.must_run(cell)
 
     def before(self) -> None:
         self.notebook.must_run(f"%hfdoctor {self.case.trainer_name}")
