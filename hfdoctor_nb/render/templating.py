@@ -24,7 +24,7 @@ def render(template: str, macro: str, *arguments: Any, **options: Any) -> Markup
 def stylesheet(name: str) -> Markup:
     css = (resources.files(__package__) / "templates" / f"{name}.css").read_text(encoding="utf-8")
     # Each report carries its own copy into the notebook, so comments and indentation are left behind.
-    return Markup(re.sub(r"/\*.*?\*/|\n\s*", "", css, flags=re.DOTALL))
+    return Markup(" ".join(re.sub(r"/\*.*?\*/", "", css, flags=re.DOTALL).split()))
 
 
 @functools.cache

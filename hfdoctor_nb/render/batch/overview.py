@@ -1,0 +1,48 @@
+"""A map of the batch: a stripe for each row, which shows its padding, what is trained on and what is at fault."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from hfdoctor_nb.exhibits import BatchView
+from hfdoctor_nb.render.batch.lanes import Lanes, grid, roles
+
+MAX_ROWS = 32
+MAX_COLUMNS = 64
+ROW_HEIGHT = 10
+
+# In rising precedence. Each has its own thickness, so that colour is not the only cue.
+_THICKNESS = {"padding": 2, "ignored": 4, "trained": 6, "offending": 9}
+
+
+@dataclass(frozen=True)
+class Overview:
+    """SVG geometry, with one unit of x for each column and ROW_HEIGHT units of y for each row."""
+
+    rows: range
+    columns: int
+    paths: dict[str, tuple[str, int]]  # role -> its strokes and their thickness
+    row_height: int = ROW_HEIGHT
+
+
+def overview_of(batch: BatchView, lanes: Lanes, row: int) -> Overview:
+    first = row - row % MAX_ROWS
+    rows = range(first, min(first + MAX_ROWS, len(grid(lanes.top))))
+    where = roles(batch, lanes, slice(rows.start, rows.stop))
+    precedence = np.select([where["offending"], where["trained"], ~where["padding"]], [3, 2, 1], 0)
+    edges = np.linspace(0, lanes.length, min(lanes.length, MAX_COLUMNS), endpoint=False).astype(int)
+    # The highest precedence in a column wins it, so that one offender among thousands stays visible.
+    columns = np.maximum.reduceat(precedence, edges, axis=1)
+
+    strokes: list[list[str]] = [[] for _ in _THICKNESS]
+    for index, stripe in enumerate(columns.tolist()):
+        x = 0
+        for role, run in itertools.groupby(stripe):
+            width = len(list(run))
+            strokes[role].append(f"M{x} {index * ROW_HEIGHT + ROW_HEIGHT // 2}h{width}")
+            x += width
+    paths = {role: ("".join(path), _THICKNESS[role]) for role, path in zip(_THICKNESS, strokes, strict=True) if path}
+    return Overview(rows, len(edges), paths)

@@ -1,0 +1,35 @@
+"""The settings side by side, and the full configs behind a filter."""
+
+from __future__ import annotations
+
+from ipywidgets import Widget
+
+from hfdoctor_nb.exhibits import Configs
+from hfdoctor_nb.render.inspector.controls import Controls
+from hfdoctor_nb.render.templating import render
+
+
+def configs_view(controls: Controls, configs: Configs) -> Widget:
+    def draw() -> None:
+        query = box.value.strip().casefold()
+        matching = _matching(configs, query)
+        if matching.sections:
+            listing.value = str(render("configs", "sections", matching, unfolded=bool(query)))
+        else:
+            listing.value = str(render("inspector", "quiet", "No name or value contains that."))
+
+    parts = [controls.html(render("configs", "settings", configs))]
+    if configs.sections:
+        box = controls.text("Filter", "a name or a value, such as pad", on_change=draw)
+        listing = controls.html()
+        parts += [controls.bar(box), listing]
+        draw()
+    return controls.column(parts)
+
+
+def _matching(configs: Configs, query: str) -> Configs:
+    sections = {
+        title: {name: value for name, value in entries.items() if query in f"{name} = {value}".casefold()}
+        for title, entries in configs.sections.items()
+    }
+    return Configs(sections={title: entries for title, entries in sections.items() if entries})
