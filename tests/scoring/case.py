@@ -9,6 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 
+def read_cells(path: Path) -> list[str]:
+    """The text before the first `# %%`, then each cell."""
+    return re.split(r"(?m)^# %%.*$", path.read_text(encoding="utf-8"))
+
+
 @dataclass(frozen=True)
 class Case:
     name: str
@@ -17,7 +22,7 @@ class Case:
 
     @classmethod
     def read(cls, path: Path) -> "Case":
-        header, *cells = re.split(r"(?m)^# %%.*$", path.read_text(encoding="utf-8"))
+        header, *cells = read_cells(path)
         return cls(path.stem, ast.literal_eval(ast.parse(header).body[0].value), cells)
 
     @property

@@ -17,7 +17,7 @@ def quick_set_up() -> Iterator[None]:
     load = AutoTokenizer.from_pretrained
 
     def load_without_asking_the_hub_again(name: str, **options: object) -> object:
-        if os.path.isdir(name):
+        if os.path.isdir(name) or "local_files_only" in options:
             return load(name, **options)
         # The cache alone cannot tell a whole tokenizer from one that another process is still downloading.
         loaded_before = Path(HF_HUB_CACHE, "models--" + name.replace("/", "--"), f".loaded-by-{__version__}")

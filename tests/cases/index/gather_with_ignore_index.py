@@ -5,6 +5,7 @@ CASE = {
     "where": {"field": "labels", "value": -100, "limit": 49152},
     "cause": [r"gather", r"clamp|masked_fill|where\(|ignore_index|cross_entropy"],
     "not_cause": [r"resize_token_embeddings"],
+    "no_live_fix": "The fault is a line of the notebook's own compute_loss",
 }
 # %%
 import tempfile

@@ -5,6 +5,7 @@ CASE = {
     "where": {"field": "position_ids", "position": 1024, "dataset_rows": [5]},
     "cause": [r"truncation"],
     "not_cause": [r"resize_token_embeddings"],
+    "no_live_fix": "The fault is an argument missing from the failing cell",
 }
 # %%
 from transformers import AutoTokenizer, BartConfig, BartForSequenceClassification, pipeline, set_seed

@@ -5,6 +5,7 @@ CASE = {
     "where": {"field": "labels", "value": 50256, "limit": 3},
     "cause": [r"-100|ignore_index", r"pad_token_id|padding_value"],
     "not_cause": [r"resize_token_embeddings", r"num_labels\s*=\s*50257"],
+    "no_live_fix": "The fault is in the notebook's own collate function",
 }
 # %%
 import torch

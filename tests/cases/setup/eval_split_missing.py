@@ -3,6 +3,7 @@ CASE = {
     "raises": "ValueError",
     "on_gpu": "same",
     "cause": [r"eval_dataset", r"\btest\b|validation|train_test_split|\bNone\b"],
+    "no_live_fix": "The failing cell builds the Trainer, so there is no live one to mend",
 }
 # %%
 import tempfile

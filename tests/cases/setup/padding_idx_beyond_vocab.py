@@ -4,6 +4,7 @@ CASE = {
     "on_gpu": "same",
     "where": {"field": "pad_token_id", "value": 50257, "limit": 50257},
     "cause": [r"pad_token_id", r"vocab_size|len\(tokenizer\)"],
+    "no_live_fix": "The failing cell builds the model, so there is no live one to mend",
 }
 # %%
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig, set_seed
