@@ -22,10 +22,11 @@ _MIN_ROW_LENGTH = 12
 
 _QUOTED = re.compile(r"“([^”]*)”?")
 _COMMENT_OR_LITERAL = re.compile(r"""#.*|(?P<quote>['"])(?P<text>(?:\\.|(?!(?P=quote)).)*)(?P=quote)""")
-_RAISED = re.compile(r"\b(\w*(?:Error|Exception): )(.+)")
+_RAISED = re.compile(r"\b((?:\w*(?:Error|Exception)|Arrow[A-Z]\w+|(?<=\()[A-Z]\w+): )(.+?)(?=\)?$)", re.MULTILINE)
+_TYPE_NAME = re.compile(r"[\w.]+")
 # An exception may quote data in any form, or with no quotes. So only wordings known to hold none are kept.
 _DATA_FREE_MESSAGE = re.compile(
-    r"(?:CUDA|HIP|cuDNN) error: (?:[\w -]+)"
+    r"(?:CUDA|HIP|cuDNN) error: [\w -]*\w"
     r"|index out of range in self"
     r"|Target -?\d+ is out of bounds\.?"
     r"|index -?\d+ is out of bounds for dimension \d+ with size \d+"
@@ -36,7 +37,7 @@ _DATA_FREE_MESSAGE = re.compile(
     r"|Attempting to unscale FP16 gradients\."
     r"|element 0 of tensors does not require grad and does not have a grad_fn"
     r"|Expected input batch_size \(\d+\) to match target batch_size \(\d+\)\."
-    r"|The (?:expanded )?size of (?:the )?tensor [ab]? ?\(\d+\) must match [a-z ]+\(\d+\) at non-singleton dimension \d+"
+    r"|The (?:expanded )?size of [a-z ]+\(\d+\) must match [a-z ]+\(\d+\) at non-singleton dimension \d+"
     r"|Unable to create tensor, you should probably activate truncation"
     r"|The model did not return a loss from the inputs"
     r"|Asking to pad but the tokenizer does not have a padding token\."
@@ -149,20 +150,21 @@ def _split(split: SplitView, report: Report) -> SplitView:
 
 def _without_exception_messages(report: Report) -> Report:
     """Fixes are passed over: `except KeyError: ...` in their code quotes nothing."""
-    error = report.error or ""
-    raised = _RAISED.search(error)
-    own_message = raised[2] if raised and " " not in error[: raised.start()] else error
+    kind, colon, own_message = (report.error or "").partition(": ")
+    if not _TYPE_NAME.fullmatch(kind):
+        kind, colon, own_message = "", "", kind + colon + own_message
+    error = report.error and kind + colon + _data_free_part(own_message)
 
     def rewrite(text: str) -> str:
-        if len(own_message) >= _MIN_ROW_LENGTH or text == own_message:
+        if len(own_message) >= _MIN_ROW_LENGTH:
             text = text.replace(own_message, _data_free_part(own_message))
         return _RAISED.sub(lambda match: match[1] + _data_free_part(match[2]), text)
 
     findings = (replace(rewrite_strings(finding, rewrite), fixes=finding.fixes) for finding in report.findings)
-    return replace(rewrite_strings(replace(report, findings=()), rewrite), findings=tuple(findings))
+    return replace(rewrite_strings(replace(report, findings=()), rewrite), findings=tuple(findings), error=error)
 
 
 def _data_free_part(message: str) -> str:
     if (known := _DATA_FREE_MESSAGE.match(message)) is None:
         return message and GAP
-    return message if message[known.end() :] in ("", ".") else f"{known[0]} {GAP}"
+    return message if message[known.end() :] in ("", ".", f" {GAP}") else f"{known[0]} {GAP}"
