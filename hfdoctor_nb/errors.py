@@ -1,0 +1,56 @@
+"""The errors that hfdoctor raises, and the one place where its own failures are caught."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from hfdoctor_nb.report import Report
+
+LONGEST_LINE = 240
+
+
+class BatchError(RuntimeError):
+    """The guard stopped a batch that would have killed the device. `report` holds the diagnosis."""
+
+    __module__ = "hfdoctor"
+
+    def __init__(self, message: str, report: Report | None = None) -> None:
+        super().__init__(message)
+        self.report = report
+
+
+class UsageError(ValueError):
+    """hfdoctor was asked for something that it cannot do. The message is one line, written for the user."""
+
+
+def message_of(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return "(its message cannot be printed)"
+
+
+def one_line(error: BaseException) -> str:
+    first = next(iter(message_of(error).strip().splitlines()), "")
+    line = f"{type(error).__name__}: {first}" if first else type(error).__name__
+    return line if len(line) <= LONGEST_LINE else line[: LONGEST_LINE - 1] + "…"
+
+
+def debugging() -> bool:
+    """Whether hfdoctor's own failures should raise, for those who work on it."""
+    return os.environ.get("HFDOCTOR_DEBUG") == "1"
+
+
+@contextmanager
+def attempt(what: str, skipped: list[str]) -> Iterator[None]:
+    """Run one part of an examination. If it fails, that costs one line in `skipped` and the rest goes on."""
+    try:
+        yield
+    except Exception as error:
+        if debugging():
+            raise
+        reason = f"({one_line(error)})"
+        if not any(line.endswith(reason) for line in skipped):
+            skipped.append(f"{what} {reason}")

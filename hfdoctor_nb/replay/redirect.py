@@ -1,0 +1,81 @@
+"""The function mode of a replay: it keeps everything on the host, and sees what dispatch is too late for."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import _disable_current_modes
+
+from hfdoctor_nb.replay.ghost import Ghost, Layout
+from hfdoctor_nb.replay.lineage import Lineage, lineage_of
+from hfdoctor_nb.replay.lookups import Lookup
+from hfdoctor_nb.replay.tracer import Tracer
+
+_MOVES = (torch.Tensor.cuda, torch.Tensor.pin_memory)
+_LEAVES_TORCH = (torch.Tensor.tolist, torch.Tensor.numpy, torch.Tensor.__array__)
+_BACKWARD = (torch.Tensor.backward, torch.autograd.backward)
+
+
+class Redirect(TorchFunctionMode):
+    def __init__(self, tracer: Tracer) -> None:
+        super().__init__()
+        self._tracer, self._referee = tracer, tracer.referee
+
+    def __torch_function__(self, function: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        function, args, kwargs = on_host(function, args, kwargs or {})
+        if function in _BACKWARD or getattr(function, "__name__", "") == "backward":
+            return None
+        if function in _LEAVES_TORCH:
+            return self._values_of(function, args, kwargs)
+        if function is F.one_hot:
+            return self._one_hot(*args, **kwargs)
+        if function is F.cross_entropy:
+            self._note_logits(args[0] if args else kwargs["input"])
+        elif function is F.scaled_dot_product_attention and len(args) > 2 and self._tracer.weightless:
+            return self._attention(*args[:3])
+        return function(*args, **kwargs)
+
+    def _values_of(self, function: Any, args: tuple, kwargs: dict) -> Any:
+        with _disable_current_modes():
+            values = self._tracer.standins.values_for(args[0]) if type(args[0]) is Ghost else args[0]
+            self._referee.outcome.steered |= (lineage_of(values) or Lineage()).guessed
+            return function(values.detach(), *args[1:], **kwargs)
+
+    def _one_hot(self, input: torch.Tensor, num_classes: int = -1) -> torch.Tensor:  # The names are torch's.
+        classes = int(input.max()) + 1 if num_classes < 0 else num_classes
+        with _disable_current_modes():
+            admitted = self._referee.admits(Lookup("one_hot", input, 0, classes, None))
+        if not (admitted or self._tracer.weightless):
+            with _disable_current_modes():
+                return F.one_hot(input, num_classes)
+        return (input.unsqueeze(-1) == torch.arange(max(classes, 1))).long()
+
+    def _note_logits(self, logits: torch.Tensor) -> None:
+        outcome = self._referee.outcome
+        outcome.loss_head = outcome.loss_head or getattr(logits, "module", None)
+        if getattr(logits, "made_by", None) == "_softmax":
+            outcome.softmax_twice = self._referee.users_line() or ""
+
+    @staticmethod
+    def _attention(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+        """Only the result's shape matters, and that gradients would flow to all three."""
+        blank = Ghost(Layout((*query.shape[:-1], value.shape[-1]), query.dtype))
+        return blank + (query.sum() + key.sum() + value.sum())
+
+
+def on_host(function: Any, args: tuple, kwargs: dict) -> tuple[Any, tuple, dict]:
+    """The same call, with the CPU for any device that it names."""
+    if kwargs.get("device") is not None:
+        kwargs = {**kwargs, "device": "cpu"}
+    if function is torch.Tensor.to:
+        return function, (args[0], *map(_host_instead, args[1:])), kwargs
+    return (torch.Tensor.cpu, args[:1], {}) if function in _MOVES else (function, args, kwargs)
+
+
+def _host_instead(target: Any) -> Any:
+    if isinstance(target, torch.Tensor):
+        return target.dtype
+    return "cpu" if type(target) in (str, int, torch.device) else target

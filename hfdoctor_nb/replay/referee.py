@@ -1,0 +1,150 @@
+"""Judging each indexing op of a replay, and writing down what it refused."""
+
+from __future__ import annotations
+
+import linecache
+import sys
+from typing import Any
+
+import torch
+from torch import nn
+
+from hfdoctor_nb.replay.ghost import Ghost
+from hfdoctor_nb.replay.lineage import Lineage, Sources, lineage_of, origins_of
+from hfdoctor_nb.replay.lookups import Lookup
+from hfdoctor_nb.replay.outcome import Fault, FloatCheck, Outcome, Use
+from hfdoctor_nb.subject.reach import is_users_file
+from hfdoctor_nb.subject.tensors import first_index, outside
+
+MOST_FAULTS = 8
+
+
+class Referee:
+    def __init__(self, model: nn.Module) -> None:
+        self.outcome = Outcome()
+        self.sources = Sources()
+        self.line: str | None = None  # the user's line that a recorded op came from
+        self._module_names = {id(module): name for name, module in model.named_modules()}
+
+    def admits(self, lookup: Lookup) -> bool:
+        """Whether the index is in range. If it is not, and no stand-in made it so, that is a fault."""
+        index = lookup.index
+        if isinstance(index, Ghost) or index.is_floating_point() or not index.numel():
+            return True
+        lineage = lineage_of(index) or Lineage()
+        place = first_index(outside(index.long(), lookup.low, lookup.high, lookup.ignore))
+        if not lineage.guessed:
+            self._note_use(lookup, lineage) if place is None else self._note(self._fault(lookup, lineage, place))
+        return place is None
+
+    def check_slots(self, target: torch.Tensor, mask: torch.Tensor, source: torch.Tensor) -> bool:
+        """masked_scatter needs a value for every true element of its mask."""
+        if isinstance(mask, Ghost):
+            return True
+        mask = mask.expand(torch.broadcast_shapes(mask.shape, target.shape))
+        if (wanted := int(mask.sum())) <= source.numel():
+            return True
+        if not (lineage_of(mask) or Lineage()).guessed:
+            width = target.shape[-1] if target.dim() > 2 else 1
+            extra = first_index(mask & (mask.reshape(-1).cumsum(0).reshape(mask.shape) > source.numel())) or ()
+            counts = {"value": wanted // width, "limit": source.numel() // width, "module": self._running_module()[0]}
+            self._note(Fault("masked_scatter", "slots", **counts, **self._source(mask, extra), line=self.users_line()))
+        return False
+
+    def check_probabilities(self, op: str, values: torch.Tensor) -> bool:
+        if isinstance(values, Ghost):
+            self.outcome.float_checks.append(
+                FloatCheck(op, values.made_by, values.module, values.nan_field, self.users_line())
+            )
+            return True
+        valid = (values >= 0) & (values.isfinite() if op == "multinomial" else values <= 1)
+        place = first_index(~valid)
+        if place is not None and not (lineage_of(values) or Lineage()).guessed:
+            source = self._source(values, place)
+            self._note(Fault(op, "probability", float(values[place]), **source, line=self.users_line()))
+        return place is None
+
+    def _note(self, fault: Fault) -> None:
+        known = self.outcome.faults
+        if len(known) < MOST_FAULTS and not any((each.kind, each.field) == (fault.kind, fault.field) for each in known):
+            known.append(fault)
+
+    def _fault(self, lookup: Lookup, lineage: Lineage, place: tuple[int, ...]) -> Fault:
+        running, module = self._running_module()
+        facts: dict[str, Any] = {
+            "value": int(lookup.index[place]),
+            "low": lookup.low,
+            "limit": lookup.high,
+            "ignore": lookup.ignore,
+            "module": self._table_name(lookup, running),
+            "in_decoder": "decoder" in (running or ""),
+            "line": self.users_line(),
+            **self._source(lookup.index, place),
+        }
+        given = facts.get("field") or ""
+        if given and lineage.carries and not given.endswith("position_ids"):
+            return Fault(lookup.op, "value", **facts)
+        if (lineage.counted or given.endswith("position_ids")) and place and facts["value"] >= lookup.high:
+            row = lookup.index[place[:-1]] if lookup.index.dim() > 1 else lookup.index[: place[0]]
+            padding_row = getattr(module, "padding_idx", None)
+            fitting = row[~outside(row, 0, lookup.high)].unique()
+            fitting = (
+                fitting[fitting > padding_row] if lineage.origins is not None and padding_row is not None else fitting
+            )
+            return Fault(lookup.op, "position", capacity=len(fitting), **facts)
+        return Fault(lookup.op, "constant", **{**facts, "field": None, "index": place, "source_value": None})
+
+    def _note_use(self, lookup: Lookup, lineage: Lineage) -> None:
+        origins = origins_of(lookup.index)
+        if lineage.carries and origins is not None and (place := first_index(origins > 0)) is not None:
+            source = self._source(lookup.index, place)
+            shift = int(lookup.index[place]) - int(source["source_value"])
+            module = self._table_name(lookup, self._running_module()[0])
+            use = Use(source["field"], lookup.op, lookup.low - shift, lookup.high - shift, lookup.ignore, module)
+            if use not in self.outcome.uses:
+                self.outcome.uses.append(use)
+        elif lineage.counted and _counts_positions(lookup):
+            decoder, spare = "decoder" in (self._running_module()[0] or ""), lookup.high - 1 - int(lookup.index.max())
+            self.outcome.spare_positions[decoder] = min(spare, self.outcome.spare_positions.get(decoder, spare))
+
+    def _source(self, values: torch.Tensor, place: tuple[int, ...]) -> dict[str, Any]:
+        origins = origins_of(values)
+        if origins is None or not (origin := int(origins[place])):
+            return {"index": place}
+        field, index = self.sources.place(origin)
+        return {"field": field, "index": index, "source_value": self.sources.fields[field][index].item()}
+
+    @staticmethod
+    def _table_name(lookup: Lookup, running: str | None) -> str | None:
+        from_weight = lookup.op not in ("embedding", "index")
+        return (getattr(lookup.table, "module", None) if from_weight else None) or running or None
+
+    def _running_module(self) -> tuple[str | None, nn.Module | None]:
+        frame: Any = sys._getframe()
+        while frame is not None:
+            if frame.f_code.co_name == "_call_impl" and id(module := frame.f_locals["self"]) in self._module_names:
+                return self._module_names[id(module)], module
+            frame = frame.f_back
+        return None, None
+
+    def users_line(self) -> str | None:
+        """The user's line that runs this op, unless it only calls a library's module that does."""
+        frame: Any = sys._getframe()
+        while frame is not None and not frame.f_code.co_filename.endswith("program.py"):
+            filename = frame.f_code.co_filename
+            if is_users_file(filename):
+                return linecache.getline(filename, frame.f_lineno).strip() or None
+            if "transformers" in filename and "trainer" not in filename:
+                return None
+            frame = frame.f_back
+        return self.line
+
+
+def _counts_positions(lookup: Lookup) -> bool:
+    """Whether a fixed table is read with a rising count. Relative positions are a square, and have no end."""
+    index, table = lookup.index, lookup.table
+    fixed = getattr(table, "is_weight", False) or getattr(table, "made_by", "") is None
+    if not fixed or index.dim() > 2 or index.shape[-1:] == (1,) or not index.dim():
+        return False
+    rows = index.reshape(-1, index.shape[-1])
+    return bool((rows.diff() == 1).any()) and not (len(rows) > 1 and bool(rows[1, 0] == rows[0, 0] + 1))

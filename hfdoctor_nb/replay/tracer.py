@@ -1,0 +1,201 @@
+"""The dispatch mode of a replay: small tensors get real values, all others only a shape, and indices are checked."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from hfdoctor_nb.replay.ghost import Ghost, Layout, NotReplayable, layout_of, result_layouts, take_layout
+from hfdoctor_nb.replay.referee import Referee
+from hfdoctor_nb.replay.lineage import Lineage, inherit, lineage_of, mark
+from hfdoctor_nb.replay.lookups import INDEXING_OPS, lookups_of
+from hfdoctor_nb.replay.standins import StandIns
+from hfdoctor_nb.subject.tensors import replace
+
+MOST_REAL_INTEGERS = 1 << 22
+MOST_REAL_FLOATS = 1 << 19
+_READS_VALUES = frozenset({"_local_scalar_dense", "equal", "allclose", "is_nonzero"})
+_SHAPE_ONLY = ("_like", "new_zeros", "new_ones", "new_full", "new_empty", "new_empty_strided")
+_KEEPS_MEANING = frozenset({"_to_copy", "clone", "_unsafe_view", "index", "index_select", "cat", "stack", "copy"})
+_CLEARS_NAN = frozenset({"nan_to_num", "nansum"})
+_PROBABILITIES = {"binary_cross_entropy": ("bce", "bce_target"), "multinomial": ("multinomial",)}
+
+
+class Tracer(TorchDispatchMode):
+    """With `weightless` off, every op runs its real kernel, and the tracer only follows and checks."""
+
+    def __init__(self, referee: Referee, variant: int = 0, weightless: bool = True) -> None:
+        super().__init__()
+        self.referee, self.standins, self.weightless = referee, StandIns(variant), weightless
+        self._adopted: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        kwargs, name = kwargs or {}, op._schema.name.partition("::")[2].removesuffix("_")
+        if "c10d" in op.namespace:
+            raise NotReplayable("the model waits for other processes")
+        if name == "lift_fresh":
+            return mark(args[0].clone(), Lineage())
+        given, inputs = args, _tensors_in(args, kwargs)
+        if self.weightless and any(type(each) is not Ghost and _is_foreign(each) for each in inputs):
+            args, kwargs = replace((args, kwargs), torch.Tensor, self._adopt)
+            inputs = _tensors_in(args, kwargs)
+        accepted = self._check(name, args)
+        if not self.weightless or (accepted and self._has_values(op, name, args, kwargs, inputs)):
+            result = self._really(op, name, args, kwargs, inputs)
+        else:
+            result = self._by_shape(op, name, args, kwargs, inputs)
+        return given[0] if args and result is args[0] else result
+
+    def _adopt(self, tensor: torch.Tensor) -> torch.Tensor:
+        """A private copy of a tensor that the user's code reached outside the replay, such as a global."""
+        if type(tensor) is Ghost or not _is_foreign(tensor):
+            return tensor
+        if id(tensor) not in self._adopted:
+            readable = tensor.is_cpu and not tensor.requires_grad and _is_small(layout_of(tensor))
+            copy = mark(tensor.detach().clone(), Lineage()) if readable else Ghost(layout_of(tensor))
+            self._adopted[id(tensor)] = tensor, copy
+        return self._adopted[id(tensor)][1]
+
+    def _check(self, name: str, args: tuple) -> bool:
+        if name in INDEXING_OPS:
+            verdicts = [self.referee.admits(lookup) for lookup in lookups_of(name, args)]
+        elif name in _PROBABILITIES:
+            verdicts = list(map(self.referee.check_probabilities, _PROBABILITIES[name], args))
+        else:
+            return name != "masked_scatter" or self.referee.check_slots(*args)
+        return all(verdicts)
+
+    @staticmethod
+    def _has_values(op: Any, name: str, args: tuple, kwargs: dict, inputs: list[torch.Tensor]) -> bool:
+        if any(type(each) is Ghost for each in inputs):
+            return False
+        if op.is_view or op._schema.is_mutable or name in _READS_VALUES or torch.Tag.dynamic_output_shape in op.tags:
+            return True
+        if torch.Tag.pointwise in op.tags and len({each.shape for each in inputs if each.dim()}) < 2:
+            return True
+        try:
+            return all(map(_is_small, _layouts_in(result_layouts(op, args, kwargs))))
+        except Exception:
+            return True  # The real kernel's error is the one that the user would see.
+
+    def _really(self, op: Any, name: str, args: tuple, kwargs: dict, inputs: list[torch.Tensor]) -> Any:
+        result = op(*args, **kwargs)
+        if name in _READS_VALUES or torch.Tag.dynamic_output_shape in op.tags:
+            self.referee.outcome.steered |= any((lineage_of(each) or Lineage()).guessed for each in inputs)
+        if not op.is_view and name != "_unsafe_view" and torch.Tag.inplace_view not in op.tags:
+            for tensor in _tensors_in((result,), {}):
+                if self.weightless or not tensor.is_floating_point():
+                    inherit(op, name, args, kwargs, inputs, tensor)
+        return result
+
+    def _by_shape(self, op: Any, name: str, args: tuple, kwargs: dict, inputs: list[torch.Tensor]) -> Any:
+        if name in _READS_VALUES:
+            return self._with_standins(op, name, args, kwargs)
+        if op._schema.is_mutable and torch.Tag.inplace_view not in op.tags and (written := _written(op, args, kwargs)):
+            return self._overwrite(op, name, args, kwargs, written, inputs)
+        if name == "index":
+            args = (args[0], [each for index in args[1] for each in self._as_positions(index)])
+        try:
+            layouts = result_layouts(op, args, kwargs)
+        except Exception as error:
+            if torch.Tag.dynamic_output_shape in op.tags or isinstance(error, NotImplementedError):
+                return self._with_standins(op, name, args, kwargs)
+            raise
+        if torch.Tag.inplace_view in op.tags:
+            take_layout(args[0], layouts)
+            return args[0]
+        return replace(layouts, Layout, lambda layout: self._result(op, name, args, kwargs, inputs, layout))
+
+    def _result(self, op: Any, name: str, args: tuple, kwargs: dict, inputs: list, layout: Layout) -> torch.Tensor:
+        if name.endswith(_SHAPE_ONLY) and _is_small(layout) and "rand" not in name:
+            blank = torch.empty((), dtype=args[0].dtype).expand(args[0].shape)
+            return mark(op(blank, *args[1:], **kwargs), Lineage())
+        if op.is_view or layout.dtype.is_floating_point or layout.dtype.is_complex or not _is_small(layout):
+            return _describe(Ghost(layout), op, name, inputs)
+        return self.standins.integers(op, name, args, kwargs, layout)
+
+    def _overwrite(self, op: Any, name: str, args: tuple, kwargs: dict, written: list, inputs: list) -> Any:
+        for tensor in written:
+            if type(tensor) is Ghost:
+                _describe(tensor, op, name, inputs)
+            elif lineage := lineage_of(tensor):
+                lineage.guessed = True
+                lineage.nan_field = _nan_field(inputs)
+        return None if not op._schema.returns else written[0] if len(op._schema.returns) == 1 else tuple(written)
+
+    def _as_positions(self, index: torch.Tensor | None) -> list[Any]:
+        """A boolean index decides the result's shape, so it needs values."""
+        if index is None or index.dtype not in (torch.bool, torch.uint8):
+            return [index]
+        if type(index) is Ghost:
+            index = self.standins.values_for(index)
+        self.referee.outcome.steered |= (lineage_of(index) or Lineage()).guessed
+        return list(index.nonzero().unbind(1))
+
+    def _with_standins(self, op: Any, name: str, args: tuple, kwargs: dict) -> Any:
+        if name == "masked_select" and type(args[1]) is not Ghost:
+            kept = int(args[1].expand(torch.broadcast_shapes(args[0].shape, args[1].shape)).sum())
+            return Ghost(Layout((kept,), args[0].dtype))
+        if any(each.numel() > 8 * MOST_REAL_INTEGERS for each in _tensors_in(args, kwargs)) or op.namespace != "aten":
+            raise NotReplayable(f"{op._schema.name} needs real values")
+        args, kwargs = replace((args, kwargs), Ghost, lambda ghost: self.standins.values_for(ghost).contiguous())
+        self.referee.outcome.steered = True
+        try:
+            return replace(op(*args, **kwargs), torch.Tensor, lambda each: mark(each, Lineage(guessed=True)))
+        except Exception as error:
+            raise NotReplayable(f"{op._schema.name} needs real values") from error
+
+
+def _is_foreign(tensor: torch.Tensor) -> bool:
+    return not tensor.is_cpu or tensor.layout != torch.strided or lineage_of(tensor) is None
+
+
+def _is_small(layout: Layout) -> bool:
+    return math.prod(layout.shape) <= (MOST_REAL_FLOATS if layout.dtype.is_floating_point else MOST_REAL_INTEGERS)
+
+
+def _tensors_in(args: tuple, kwargs: dict) -> list[torch.Tensor]:
+    found = []
+    for value in (*args, *kwargs.values()):
+        if isinstance(value, torch.Tensor):
+            found.append(value)
+        elif isinstance(value, list | tuple):
+            found += [each for each in value if isinstance(each, torch.Tensor)]
+    return found
+
+
+def _layouts_in(result: Any) -> list[Layout]:
+    found = [result] if isinstance(result, Layout) or not isinstance(result, list | tuple) else result
+    return [each for each in found if isinstance(each, Layout)]
+
+
+def _written(op: Any, args: tuple, kwargs: dict) -> list[torch.Tensor]:
+    """The tensors that an in-place op returns. Batch norm also writes to arguments, but returns new tensors."""
+    if any(returned.alias_info is None for returned in op._schema.returns):
+        return []
+    values = [
+        args[place] if place < len(args) else kwargs.get(argument.name)
+        for place, argument in enumerate(op._schema.arguments)
+        if argument.alias_info is not None and argument.alias_info.is_write
+    ]
+    return _tensors_in(tuple(values), {})
+
+
+def _nan_field(inputs: list[torch.Tensor]) -> str | None:
+    notes = (each if type(each) is Ghost else lineage_of(each) for each in inputs)
+    return next((each.nan_field for each in notes if each is not None and each.nan_field), None)
+
+
+def _describe(ghost: Ghost, op: Any, name: str, inputs: list[torch.Tensor]) -> Ghost:
+    """Note what made a ghost, which tells logits from probabilities, and a loss which head it reads."""
+    ghosts = [each for each in inputs if type(each) is Ghost]
+    unchanged = bool(ghosts) and (op.is_view or name in _KEEPS_MEANING)
+    ghost.made_by = ghosts[0].made_by if unchanged else name
+    ghost.is_weight = unchanged and ghosts[0].is_weight
+    weight = next((each for each in ghosts if each.is_weight and each.dim() > 1), ghosts[0] if ghosts else None)
+    ghost.module = None if weight is None else weight.module
+    ghost.nan_field = None if name in _CLEARS_NAN else _nan_field(inputs)
+    return ghost

@@ -1,0 +1,118 @@
+"""The replay in the user's own process: real integers, no weights, no device."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import nn
+from torch.overrides import _get_current_function_mode_stack, _pop_mode, _push_mode
+
+from hfdoctor_nb.errors import debugging, one_line
+from hfdoctor_nb.replay.ghost import NotReplayable
+from hfdoctor_nb.replay.referee import Referee
+from hfdoctor_nb.replay.outcome import Outcome
+from hfdoctor_nb.replay.program import Program, Stage, TrainerProgram, ghost_for
+from hfdoctor_nb.replay.redirect import Redirect
+from hfdoctor_nb.replay.shadow import BufferValues, Shadow
+from hfdoctor_nb.replay.tracer import MOST_REAL_FLOATS, Tracer
+from hfdoctor_nb.subject import models, trainers
+from hfdoctor_nb.subject.isolation import undisturbed
+from hfdoctor_nb.subject.reach import users_methods
+from hfdoctor_nb.subject.tensors import Spec, is_float
+
+
+def replay(model: nn.Module, program: Program, buffer_values: BufferValues = lambda buffer: None) -> Outcome:
+    started = time.perf_counter()
+    outcome = _replay_once(model, program, buffer_values, variant=0)
+    if outcome.faults and outcome.steered:
+        again = _replay_once(model, program, buffer_values, variant=1)
+        if again.error is None:
+            met_again = {(fault.op, fault.field, fault.index) for fault in again.faults}
+            outcome.faults = [fault for fault in outcome.faults if (fault.op, fault.field, fault.index) in met_again]
+    outcome.seconds = time.perf_counter() - started
+    return outcome
+
+
+def _replay_once(model: nn.Module, program: Program, buffer_values: BufferValues, variant: int) -> Outcome:
+    kinds = {type(module) for module in model.modules()} | {type(getattr(program, "trainer", None))}
+    users_code = [method for kind in kinds for method in users_methods(kind)]
+    users_code += [*model._forward_pre_hooks.values(), getattr(getattr(program, "trainer", 0), "compute_loss_func", 0)]
+    with undisturbed(*users_code), bare_torch():
+        try:
+            shadow = Shadow(model, buffer_values)
+        except NotReplayable as error:
+            return Outcome(error=str(error), error_is_ours=True)
+        if isinstance(program, TrainerProgram):
+            _prepare_as_trainer_would(shadow.model, program)
+        return traced(shadow.model, program, Tracer(Referee(shadow.model), variant), ghost_for, shadow.copy_of)
+
+
+def traced(
+    model: nn.Module,
+    program: Program,
+    tracer: Tracer,
+    blank: Callable[[Spec], torch.Tensor],
+    copy_of: Callable[[Any], Any] = lambda value: value,
+) -> Outcome:
+    referee, outcome = tracer.referee, tracer.referee.outcome
+    fields = {}
+    for name, value in program.fields.items():
+        if tracer.weightless and is_float(value) and value.numel() > MOST_REAL_FLOATS:
+            value = Spec.of(value)
+        fields[name] = blank(value) if isinstance(value, Spec) else referee.sources.admit(name, value.detach())
+    stage = Stage(fields, blank, lambda line: setattr(referee, "line", line), copy_of)
+    try:
+        with torch.set_grad_enabled(program.training and tracer.weightless), Redirect(tracer), tracer:
+            loss = program.run(model, stage)
+    except Exception as error:
+        outcome.error = one_line(error)
+        outcome.error_is_ours = isinstance(error, NotReplayable | NotImplementedError | ImportError) or outcome.steered
+        if debugging() and isinstance(error, AttributeError | NameError | NotReplayable):
+            raise
+    else:
+        if program.training and isinstance(loss, torch.Tensor):
+            outcome.loss_has_graph = loss.requires_grad
+            outcome.reached_parameters = _reached_parameters(model, loss)
+    return outcome
+
+
+@contextmanager
+def bare_torch() -> Iterator[None]:
+    """Set aside whatever the interrupted code had switched on: function modes, autocast and inference mode."""
+    modes = [_pop_mode() for _ in _get_current_function_mode_stack()]
+    try:
+        with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+            yield
+    finally:
+        for mode in reversed(modes):
+            _push_mode(mode)
+
+
+def _prepare_as_trainer_would(model: Any, program: TrainerProgram) -> None:
+    model.train(program.training)
+    options = trainers.checkpointing_options(program.trainer)
+    if program.training and options is not None and getattr(model, "supports_gradient_checkpointing", False):
+        model.gradient_checkpointing_enable(gradient_checkpointing_kwargs=options or None)
+    config, tokenizer = models.config_of(model), vars(program.trainer).get("processing_class")
+    if config is not None and getattr(tokenizer, "pad_token_id", None) is not None:
+        config.pad_token_id = tokenizer.pad_token_id
+
+
+def _reached_parameters(model: nn.Module, loss: torch.Tensor) -> frozenset[str] | None:
+    """Walks the autograd graph. A reentrant checkpoint hides what lies inside it, and then the answer is None."""
+    reached, seen, pending = set(), set(), [loss.grad_fn]
+    while pending:
+        node = pending.pop()
+        if node is None or node in seen:
+            continue
+        seen.add(node)
+        if "Checkpoint" in type(node).__name__:
+            return None
+        if hasattr(node, "variable"):
+            reached.add(id(node.variable))
+        pending += [following for following, _ in node.next_functions]
+    return frozenset(name for name, parameter in model.named_parameters() if id(parameter) in reached)

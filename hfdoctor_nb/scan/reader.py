@@ -1,0 +1,208 @@
+"""Everything that is read from one split: its summary, batches of chosen rows, and the rows with a given fault."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from hfdoctor_nb.errors import one_line
+from hfdoctor_nb.scan.chunks import Chunk
+from hfdoctor_nb.scan.sources import ArrowSource, RowSource, ScanProgress, Source
+from hfdoctor_nb.scan.survey import ColumnSummary, Marker, Rows, Survey, find_rows, survey
+from hfdoctor_nb.subject.isolation import undisturbed
+from hfdoctor_nb.subject.limits import LABEL_FIELDS, is_mask
+from hfdoctor_nb.subject.reach import is_users
+from hfdoctor_nb.subject.splits import Split, columns_of
+from hfdoctor_nb.subject.tensors import Fields, fields_of, outside
+
+PROBE_ROWS = 4
+
+
+@dataclass
+class Sample:
+    """Some rows, and what the collator made of them."""
+
+    split: Split
+    rows: tuple[int, ...]
+    examples: list[Any]
+    batch: Any = None
+    error: str | None = None
+    failed_in: str | None = None  # "dataset" or "collator"
+
+    @cached_property
+    def fields(self) -> Fields:
+        return {name: tensor.detach().cpu() for name, tensor in fields_of(self.batch).items()}
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a field of the batch can be read for every row."""
+
+    source: Source
+    column: str
+    in_dataset: bool  # False where only the collator makes it
+
+
+class Reader:
+    def __init__(self, split: Split, seconds: float, progress: ScanProgress, unknown_id: int | None) -> None:
+        self.split, self._unknown_id = split, unknown_id
+        self.is_vectorized = split.is_arrow and not split.has_transform
+        rows = RowSource(split, seconds, progress, collated=False)
+        self.stored: Source = ArrowSource(split, seconds, progress) if self.is_vectorized else rows
+        self.collated = RowSource(split, seconds, progress, collated=True)
+        self._surveys: dict[int, Survey] = {}
+
+    def survey_of(self, source: Source) -> Survey:
+        if id(source) not in self._surveys:
+            kept = self.split.kept_columns
+            wanted = list(kept) if kept is not None and self.is_vectorized else None
+            self._surveys[id(source)] = survey(source, wanted, self._unknown_id)
+        return self._surveys[id(source)]
+
+    @property
+    def survey(self) -> Survey:
+        """The dataset's own columns. Of an Arrow dataset, only those that reach the collator."""
+        return self.survey_of(self.stored)
+
+    @cached_property
+    def batch_source(self) -> Source:
+        """Whichever source shows the values that the model will see."""
+        fields = [name for name in self.first.fields if not is_mask(name)]
+        return (
+            self.stored
+            if all(self._stored_column(name) or self._is_made_up(name) for name in fields)
+            else self.collated
+        )
+
+    def _is_made_up(self, field: str) -> bool:
+        """A library's collator derives labels and decoder inputs from columns that are read anyway."""
+        return self._has_library_collator and bool(self._stored_column("input_ids"))
+
+    @cached_property
+    def _has_library_collator(self) -> bool:
+        collator = self.split.collator
+        return not is_users(collator if hasattr(collator, "__code__") else type(collator))
+
+    def examples(self, rows: Sequence[int], as_loaded: bool = True) -> list[Any]:
+        split = self.split
+        with undisturbed(split.dataset, split.collator):
+            if split.size is not None:
+                dataset = split.as_loaded() if as_loaded else split.dataset
+                return [dataset[row] for row in rows]
+            wanted = set(rows)
+            numbered = enumerate(itertools.islice(split.stream(), max(rows, default=-1) + 1))
+            found = {number: example for number, example in numbered if number in wanted}
+            return [found[row] for row in rows if row in found]
+
+    def sample(self, rows: Sequence[int]) -> Sample:
+        sample = Sample(self.split, tuple(rows), [], failed_in="dataset")
+        try:
+            sample.examples = self.examples(rows)
+            sample.rows, sample.failed_in = sample.rows[: len(sample.examples)], "collator"
+            with undisturbed(self.split.collator):
+                sample.batch = self.split.collate(sample.examples) if sample.examples else {}
+            sample.failed_in = None
+        except Exception as error:
+            sample.error = one_line(error)
+        return sample
+
+    @cached_property
+    def first(self) -> Sample:
+        size = self.split.size
+        return self.sample(range(self.split.batch_size if size is None else min(size, self.split.batch_size)))
+
+    @cached_property
+    def first_row(self) -> dict[str, Any]:
+        """As the user's own dataset gives it, with every column. Empty if it cannot be read."""
+        try:
+            return columns_of(self.examples([0], as_loaded=False)[0])
+        except Exception:
+            return {}
+
+    @cached_property
+    def extreme_rows(self) -> list[int]:
+        """The longest and the shortest rows, and those with the largest and the smallest value of each column."""
+        rows: list[int | None] = []
+        for name, column in self.survey_of(self.batch_source).columns.items():
+            if not is_mask(name):
+                rows += [pair[1] for pair in (*column.longest[:1], column.shortest) if pair]
+                rows += [pair[1] for pair in (column.highest, column.lowest) if pair and column.depth < 3]
+                rows += [column.first_ignored_row, *column.non_finite.listed[:1], *column.missing.listed[:1]]
+        rows += list(self.batch_source.failures)[:1]
+        return sorted({row for row in rows if row is not None})
+
+    @cached_property
+    def _probes(self) -> list[Sample]:
+        return [self.sample([row]) for row in self.first.rows[:PROBE_ROWS]]
+
+    def _stored_column(self, field: str) -> str | None:
+        """The column that the collator passes on as this field, padding apart."""
+        if not self._probes or not self._probes[0].examples:
+            return None
+        columns = columns_of(self._probes[0].examples[0])
+        named = [name for name in (field, *(LABEL_FIELDS if field in LABEL_FIELDS else ())) if name in columns]
+        if named and self._has_library_collator and not (field == "labels" and hasattr(self.split.collator, "mlm")):
+            return named[0]
+        good = [probe for probe in self._probes if field in probe.fields]
+        others = [name for name in columns if not is_mask(name)]
+        return next(
+            (name for name in [*named, *others] if good and all(_passes(each, name, field) for each in good)), None
+        )
+
+    def place_of(self, field: str) -> Place | None:
+        """`field` is a key of the collator's batch."""
+        if (column := self._stored_column(field)) is not None:
+            return Place(self.stored, column, in_dataset=True)
+        if field in ("labels", "decoder_input_ids") and self._is_made_up(field):
+            made_from = self._stored_column("labels" if field == "decoder_input_ids" else "input_ids")
+            return made_from and Place(self.stored, made_from, in_dataset=False) or None
+        return (
+            Place(self.collated, field, in_dataset=False)
+            if any(field in each.fields for each in self._probes)
+            else None
+        )
+
+    def summary_of(self, field: str) -> ColumnSummary | None:
+        place = self.place_of(field)
+        return None if place is None else self.survey_of(place.source).columns.get(place.column)
+
+    def rows_where(self, place: Place, marker: Marker, *other_columns: str) -> Rows:
+        return find_rows(place.source, [place.column, *other_columns], marker)
+
+    def rows_outside(self, place: Place, low: int, high: int, ignore: int | None) -> Rows:
+        def marker(chunk: Chunk) -> np.ndarray | None:
+            column = chunk.columns[place.column]
+            values = column.values
+            if not values.size or (values.min() >= low and values.max() < high):
+                return None
+            return column.rows_holding(outside(values.astype(np.int64), low, high, ignore)) & ~column.missing
+
+        return self.rows_where(place, marker)
+
+    def rows_longer(self, place: Place, capacity: int, counting_padding: bool) -> Rows:
+        def marker(chunk: Chunk) -> np.ndarray:
+            column, mask = chunk.columns[place.column], chunk.columns.get("attention_mask")
+            too_long = column.lengths > capacity
+            if counting_padding or mask is None or mask.depth != 1 or not too_long.any():
+                return too_long
+            return mask.count_per_row(mask.values != 0) > capacity
+
+        return self.rows_where(place, marker, "attention_mask")
+
+
+def _passes(probe: Sample, column: str, field: str) -> bool:
+    try:
+        stored = torch.as_tensor(columns_of(probe.examples[0])[column]).cpu().flatten().double().nan_to_num()
+    except (TypeError, ValueError, RuntimeError, KeyError):
+        return False
+    given = probe.fields[field].flatten().double().nan_to_num()
+    size = len(stored)
+    if not 0 < size <= len(given) or (size == 1) != (len(given) == 1):
+        return False
+    return torch.allclose(given[:size], stored) or torch.allclose(given[-size:], stored)

@@ -1,0 +1,159 @@
+"""One pass over a split that sums up every column, in memory that does not grow with the rows."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hfdoctor_nb.report import MAX_ROWS_LISTED
+from hfdoctor_nb.scan.chunks import Chunk, Column, Kind
+from hfdoctor_nb.scan.sources import Source
+from hfdoctor_nb.subject.tensors import IGNORE_INDEX
+
+LONGEST_ROWS_KEPT = 8
+MOST_DISTINCT_VALUES = 2048
+
+Marker = Callable[[Chunk], "np.ndarray | None"]  # For each row of a chunk: is it one of those wanted?
+
+
+@dataclass
+class Rows:
+    """A set of row numbers: all are counted, and the lowest are listed."""
+
+    count: int = 0
+    listed: tuple[int, ...] = ()
+
+    def add(self, rows: np.ndarray) -> None:
+        if len(rows):
+            self.count += len(rows)
+            if len(self.listed) == MAX_ROWS_LISTED:
+                rows = rows[rows < self.listed[-1]]
+            if len(rows):
+                self.listed = tuple(np.sort(np.concatenate([self.listed, rows]))[:MAX_ROWS_LISTED].astype(int).tolist())
+
+    @property
+    def all_listed(self) -> bool:
+        return self.count == len(self.listed)
+
+    def __bool__(self) -> bool:
+        return self.count > 0
+
+
+@dataclass
+class ColumnSummary:
+    kind: Kind
+    depth: int
+    values: int = 0
+    lowest: tuple[Any, int] | None = None  # the value, and its row; -100 does not count
+    highest: tuple[Any, int] | None = None
+    ignored: int = 0  # how many values are -100
+    first_ignored_row: int | None = None
+    lengths: Counter[int] = field(default_factory=Counter)
+    longest: list[tuple[int, int]] = field(default_factory=list)  # length and row, the longest first
+    shortest: tuple[int, int] | None = None
+    distinct: Counter[int] | None = field(default_factory=Counter)  # None where there are too many
+    missing: Rows = field(default_factory=Rows)
+    non_finite: Rows = field(default_factory=Rows)
+    all_ignored: Rows = field(default_factory=Rows)
+    fractional: bool = False
+
+    def add(self, column: Column, rows: np.ndarray, count_values: bool) -> None:
+        if self.kind == "other" or (self.kind, column.kind) == ("integer", "float"):
+            self.kind = column.kind
+        self.depth = max(self.depth, column.depth)
+        self.missing.add(rows[column.missing])
+        if column.depth and column.kind != "text":
+            self._add_lengths(column.lengths, rows)
+        if not column.values.size:
+            return
+        self.values += column.values.size
+        if column.kind == "float":
+            self._add_floats(column, rows)
+        else:
+            self._add_integers(column, rows, count_values)
+
+    def _add_lengths(self, lengths: np.ndarray, rows: np.ndarray) -> None:
+        self.lengths.update(dict(zip(*(each.tolist() for each in np.unique(lengths, return_counts=True)), strict=True)))
+        if len(self.longest) < LONGEST_ROWS_KEPT or lengths.max() > self.longest[-1][0]:
+            top = np.argsort(-lengths, kind="stable")[:LONGEST_ROWS_KEPT]
+            found = self.longest + list(zip(lengths[top].tolist(), rows[top].tolist(), strict=True))
+            self.longest = sorted(found, key=lambda pair: (-pair[0], pair[1]))[:LONGEST_ROWS_KEPT]
+        shortest = int(lengths.min()), int(rows[lengths.argmin()])
+        self.shortest = min(self.shortest or shortest, shortest)
+
+    def _add_floats(self, column: Column, rows: np.ndarray) -> None:
+        finite = np.isfinite(column.values)
+        if not finite.all():
+            self.non_finite.add(rows[column.rows_holding(~finite)])
+        if finite.any():
+            values = np.where(finite, column.values, column.values[finite.argmax()])
+            self.fractional = self.fractional or bool((values != np.rint(values)).any())
+            self._add_extremes(values.min(), values.max(), column, rows)
+
+    def _add_integers(self, column: Column, rows: np.ndarray, count_values: bool) -> None:
+        values = column.values
+        low, high = values.min(), values.max()
+        if low <= IGNORE_INDEX and (ignored := values == IGNORE_INDEX).any():
+            total = int(np.count_nonzero(ignored))
+            self.ignored += total
+            if self.first_ignored_row is None:
+                self.first_ignored_row = int(rows[column.row_of(int(ignored.argmax()))])
+            self.all_ignored.add(rows[~column.rows_holding(~ignored) & (np.diff(column.offsets) > 0)])
+            if total == values.size:
+                return
+            values = np.where(ignored, values[ignored.argmin()], values)
+            low, high = values.min(), values.max()
+        self._add_extremes(low, high, column, rows)
+        if not count_values or (column.depth and int(high) - int(low) > MOST_DISTINCT_VALUES and values.size > 1 << 16):
+            self.distinct = None
+        if self.distinct is not None:
+            present = column.values if not column.missing.any() or column.depth else column.values[_present(column)]
+            self.distinct.update(
+                dict(zip(*(each.tolist() for each in np.unique(present, return_counts=True)), strict=True))
+            )
+            self.distinct = self.distinct if len(self.distinct) <= MOST_DISTINCT_VALUES else None
+
+    def _add_extremes(self, low: Any, high: Any, column: Column, rows: np.ndarray) -> None:
+        def row_with(value: Any) -> int:
+            return int(rows[column.row_of(int((column.values == value).argmax()))])
+
+        if self.lowest is None or low < self.lowest[0]:
+            self.lowest = low.item(), row_with(low)
+        if self.highest is None or high > self.highest[0]:
+            self.highest = high.item(), row_with(high)
+
+
+def _present(column: Column) -> np.ndarray:
+    return np.repeat(~column.missing, np.diff(column.offsets))
+
+
+@dataclass
+class Survey:
+    columns: dict[str, ColumnSummary]
+    rows_read: int
+    complete: bool
+    unknown_tokens: int = 0
+
+
+def survey(source: Source, wanted: list[str] | None, unknown_id: int | None) -> Survey:
+    columns: dict[str, ColumnSummary] = {}
+    unknown = 0
+    for chunk in source.chunks(wanted):
+        for name, column in chunk.columns.items():
+            summary = columns.setdefault(name, ColumnSummary(column.kind, column.depth))
+            summary.add(column, chunk.rows, count_values=not column.depth or "label" in name or name.isdigit())
+        if unknown_id is not None and (ids := chunk.columns.get("input_ids")) is not None:
+            unknown += int(np.count_nonzero(ids.values == unknown_id))
+    return Survey(columns, source.rows_read, source.complete, unknown)
+
+
+def find_rows(source: Source, columns: list[str], marker: Marker) -> Rows:
+    found = Rows()
+    for chunk in source.chunks(columns):
+        if columns[0] in chunk.columns and (marked := marker(chunk)) is not None:
+            found.add(chunk.rows[marked])
+    return found

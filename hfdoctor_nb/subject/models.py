@@ -1,0 +1,170 @@
+"""Reading a live model: its wrappers, config, tables and heads."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch import nn
+
+# Class name -> the attribute that holds the wrapped model. Names, so that none of these packages is imported.
+WRAPPERS = {
+    "DataParallel": "module",
+    "DistributedDataParallel": "module",
+    "DeepSpeedEngine": "module",
+    "OptimizedModule": "_orig_mod",
+    "FullyShardedDataParallel": "_fsdp_wrapped_module",
+}
+POSITION_TABLE = re.compile(r"(^|\.)(wpe|(position|pos)_?(embeddings?|embed|emb)|embed_positions|positions_embed)$")
+POSITION_SETTINGS = ("n_positions", "max_position_embeddings", "max_target_positions")
+ADAPTER_PARAMETER = re.compile(r"lora_|ia3_|prompt_encoder|\.adapter|vera_|oft_|hada_|lokr_")
+
+
+def is_a(thing: Any, *class_names: str) -> bool:
+    """isinstance by name, for classes whose package may not be imported."""
+    return any(base.__name__ in class_names for base in type(thing).__mro__)
+
+
+def wrapped_in(module: nn.Module) -> nn.Module | None:
+    attribute = next((WRAPPERS[base.__name__] for base in type(module).__mro__ if base.__name__ in WRAPPERS), None)
+    return None if attribute is None else getattr(module, attribute)
+
+
+def unwrap(model: nn.Module) -> nn.Module:
+    """The model inside any parallel or compiled wrapper. A PEFT model stays whole."""
+    while (inner := wrapped_in(model)) is not None:
+        model = inner
+    return model
+
+
+def is_peft(model: nn.Module) -> bool:
+    return is_a(unwrap(model), "PeftModel", "PeftMixedModel")
+
+
+def pretrained_in(model: nn.Module) -> Any:
+    """The outermost transformers model in the tree, or None."""
+    return next((module for module in model.modules() if is_a(module, "PreTrainedModel")), None)
+
+
+def task_model(model: nn.Module) -> Any:
+    """The module whose `forward` names the batch's fields."""
+    return (pretrained_in(model) if is_peft(model) else None) or unwrap(model)
+
+
+def config_of(model: nn.Module) -> Any:
+    return getattr(pretrained_in(model), "config", None)
+
+
+def setting(model: nn.Module, name: str) -> Any:
+    """A config value, also where a multimodal config keeps it in its text part."""
+    config = config_of(model)
+    value = getattr(config, name, None)
+    return getattr(getattr(config, "text_config", None), name, None) if value is None else value
+
+
+def forward_parameters(model: nn.Module) -> list[str]:
+    parameters = inspect.signature(type(task_model(model)).forward).parameters.values()
+    return [each.name for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)][1:]
+
+
+def is_encoder_decoder(model: nn.Module) -> bool:
+    return bool(getattr(config_of(model), "is_encoder_decoder", False))
+
+
+def is_causal_lm(model: nn.Module) -> bool:
+    inner = task_model(model)
+    named_so = any(re.search(r"ForCausalLM$|LMHeadModel$", base.__name__) for base in type(inner).__mro__)
+    return named_so and not is_encoder_decoder(model) and not is_a(inner, "XLNetLMHeadModel", "XLMWithLMHeadModel")
+
+
+def virtual_tokens(model: nn.Module) -> int:
+    """How many positions prompt or prefix tuning puts before the text."""
+    config = getattr(unwrap(model), "active_peft_config", None) if is_peft(model) else None
+    return getattr(config, "num_virtual_tokens", None) or 0
+
+
+def device_of(model: nn.Module) -> torch.device:
+    devices = {parameter.device for parameter in model.parameters()}
+    return min(devices, key=lambda device: (device.type in ("cpu", "meta"), str(device)), default=torch.device("cpu"))
+
+
+def full_shape(parameter: torch.Tensor) -> tuple[int, ...]:
+    """A parameter's shape before any sharding. A DTensor reports its full shape by itself."""
+    return tuple(getattr(parameter, "ds_shape", parameter.shape))
+
+
+def tables(model: nn.Module) -> dict[str, nn.Module]:
+    """Every embedding table, by name. PEFT's unused frozen copies are left out."""
+    found = unwrap(model).named_modules()
+    kinds = nn.Embedding | nn.EmbeddingBag
+    return {name: module for name, module in found if isinstance(module, kinds) and "original_module" not in name}
+
+
+def rows_of(module: nn.Module) -> int:
+    """A table's rows or a head's outputs: by the weight, since a resize can leave the attribute stale."""
+    weight = getattr(module, "weight", None)
+    if isinstance(weight, torch.Tensor) and weight.is_floating_point() and len(full_shape(weight)) == 2:
+        return full_shape(weight)[0]
+    return getattr(module, "num_embeddings", None) or module.out_features
+
+
+def token_table(model: nn.Module) -> nn.Module | None:
+    """The table that `input_ids` index."""
+    with suppress(NotImplementedError, AttributeError):
+        candidates = tables(pretrained_in(model).get_input_embeddings())
+        return next((table for name, table in candidates.items()), None)
+    return None
+
+
+def position_tables(model: nn.Module) -> dict[str, nn.Module]:
+    other_media = re.compile(r"vision|visual|audio|patch|relative")
+    found = tables(model).items()
+    return {name: table for name, table in found if POSITION_TABLE.search(name) and not other_media.search(name)}
+
+
+def position_setting(model: nn.Module) -> str | None:
+    return next((name for name in POSITION_SETTINGS if isinstance(setting(model, name), int)), None)
+
+
+def vocabulary_head(model: nn.Module) -> nn.Module | None:
+    with suppress(NotImplementedError, AttributeError):
+        return _last_linear(task_model(model).get_output_embeddings())
+    return None
+
+
+def heads(model: nn.Module) -> list[nn.Module]:
+    """The linear layers that may give the logits: one for a library's model, one for each branch of the user's."""
+    inner = task_model(model)
+    if type(inner).__module__.startswith("transformers.") and (head := vocabulary_head(model)) is not None:
+        return [head]
+    branches = [child for child in inner.children() if not _is_backbone(child)]
+    found = [head for branch in branches if (head := _last_linear(branch)) is not None]
+    return found[-1:] if type(inner).__module__.startswith(("transformers.", "torch.")) else found
+
+
+def _is_backbone(module: nn.Module) -> bool:
+    return is_a(module, "PreTrainedModel") and module.base_model is module
+
+
+def _last_linear(module: nn.Module | None) -> nn.Module | None:
+    found = module.named_modules() if module is not None else ()
+    linears = [each for name, each in found if isinstance(each, nn.Linear) and not ADAPTER_PARAMETER.search(name)]
+    return linears[-1] if linears else None
+
+
+def module_name(model: nn.Module, wanted: nn.Module | None) -> str | None:
+    return next((name for name, module in unwrap(model).named_modules() if module is wanted), None)
+
+
+def module_named(model: nn.Module, name: str | None) -> nn.Module | None:
+    return dict(unwrap(model).named_modules(remove_duplicate=False)).get(name) if name else None
+
+
+def placeholder_ids(model: nn.Module) -> dict[str, int]:
+    """The ids that stand for an image, a video or a sound, by their config attribute."""
+    settings = vars(config_of(model)).items() if config_of(model) is not None else ()
+    named = re.compile(r"(image|video|audio)_token_(id|index)")
+    return {name: value for name, value in settings if named.fullmatch(name) and isinstance(value, int)}

@@ -1,0 +1,86 @@
+"""What a dataset, a collator or a piece of the user's code can reach, found without running it."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import sysconfig
+import types
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+DEPTH = 5
+SMALL_CONTAINER = 64
+_INSTALLED = (
+    sysconfig.get_path("stdlib"),
+    "<frozen",
+    str(Path(__file__).parent.parent),
+    str(Path(__file__).parent.parent.with_name("hfdoctor") / "_"),
+)
+_OPAQUE = (torch.Tensor, torch.nn.Module, types.ModuleType, type, str, bytes, int, float, type(None))
+_OPAQUE_PACKAGES = ("IPython", "ipykernel", "pandas", "pyarrow", "tokenizers", "accelerate", "logging", "tqdm")
+
+
+def is_users_file(filename: str) -> bool:
+    return not (filename.startswith(_INSTALLED) or "site-packages" in filename or "dist-packages" in filename)
+
+
+def is_users(thing: Any) -> bool:
+    """Whether a function or class was written in the notebook or the script, as against an installed library."""
+    if code := getattr(getattr(thing, "__func__", thing), "__code__", None):
+        return is_users_file(code.co_filename)
+    name = getattr(thing, "__module__", None) or "builtins"
+    if name == "__main__" or name not in sys.modules:
+        return True
+    file = getattr(sys.modules[name], "__file__", None)
+    return file is not None and is_users_file(file)
+
+
+def reachable(*roots: Any) -> Iterator[Any]:
+    """The roots, and the objects near them: attributes, closures, and the globals that the user's code names."""
+    seen: dict[int, Any] = {}
+    level = list(roots)
+    for _ in range(DEPTH):
+        fresh = {id(item): item for item in level if id(item) not in seen and not isinstance(item, _OPAQUE)}
+        seen.update(fresh)
+        yield from fresh.values()
+        level = [near for item in fresh.values() for near in _neighbours(item)]
+
+
+def _neighbours(item: Any) -> list[Any]:
+    if isinstance(item, types.MethodType):
+        return [item.__func__, item.__self__]
+    if isinstance(item, functools.partial):
+        return [item.func, *item.args, *item.keywords.values()]
+    if isinstance(item, types.FunctionType):
+        named = [item.__globals__.get(name) for name in _names(item.__code__)] if is_users(item) else []
+        return [*named, *closure_of(item), *(item.__defaults__ or ())]
+    if isinstance(item, dict | list | tuple):
+        return list(item.values() if isinstance(item, dict) else item) if len(item) <= SMALL_CONTAINER else []
+    kind = type(item)
+    if str(kind.__module__).startswith(_OPAQUE_PACKAGES) or hasattr(kind, "convert_ids_to_tokens"):
+        return []
+    return [*getattr(item, "__dict__", {}).values(), *users_methods(kind)]
+
+
+def users_methods(kind: type) -> list[Any]:
+    members = (member for base in kind.__mro__ if is_users(base) for member in vars(base).values())
+    return [member for member in members if isinstance(member, types.FunctionType)]
+
+
+def closure_of(function: types.FunctionType) -> list[Any]:
+    contents = []
+    for cell in function.__closure__ or ():
+        try:
+            contents.append(cell.cell_contents)
+        except ValueError:
+            contents.append(None)
+    return contents
+
+
+def _names(code: types.CodeType) -> set[str]:
+    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, types.CodeType))
+    return set(code.co_names).union(*inner)

@@ -1,0 +1,119 @@
+"""A dataset together with the way that its rows become batches."""
+
+from __future__ import annotations
+
+import copy
+import io
+import queue
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, IterableDataset
+
+from hfdoctor_nb.subject.models import is_a
+from hfdoctor_nb.subject.reach import is_users, reachable
+
+DEFAULT_BATCH_SIZE = 8
+
+
+@dataclass(eq=False)
+class Split:
+    name: str
+    dataset: Any
+    collator: Callable[[Any], Any]
+    batch_size: int = DEFAULT_BATCH_SIZE
+    kept_columns: frozenset[str] | None = None  # what a Trainer lets through to the collator; None is everything
+    loader: Any = None  # the DataLoader of a hand-written loop
+    trainer_path: str | None = None  # how the Trainer holds it, such as `train_dataset`
+    batched: bool = True  # False where each row is a whole batch already
+
+    @classmethod
+    def of_loader(cls, loader: DataLoader, name: str) -> Split:
+        size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None) or DEFAULT_BATCH_SIZE
+        batched = loader.batch_sampler is not None
+        return cls(name, loader.dataset, loader.collate_fn, size if batched else 1, loader=loader, batched=batched)
+
+    @property
+    def is_arrow(self) -> bool:
+        return is_arrow(self.dataset)
+
+    @property
+    def has_transform(self) -> bool:
+        return self.is_arrow and self.dataset.format["type"] == "custom"
+
+    @property
+    def size(self) -> int | None:
+        """The number of rows, or None for a stream."""
+        if isinstance(self.dataset, IterableDataset) or is_a(self.dataset, "IterableDataset"):
+            return None
+        indexed = hasattr(type(self.dataset), "__getitem__") and hasattr(type(self.dataset), "__len__")
+        return len(self.dataset) if indexed else None
+
+    @property
+    def is_one_shot(self) -> bool:
+        """Whether reading it would take rows away from the training run."""
+        if isinstance(self.dataset, Iterator):
+            return True
+        return not self.is_arrow and any(map(_is_consumable, reachable(self.dataset)))
+
+    def as_loaded(self) -> Any:
+        """The dataset as the loader reads it. A Trainer removes an Arrow dataset's columns before any transform."""
+        if self.is_arrow and self.kept_columns is not None:
+            unused = [name for name in self.dataset.column_names if name not in self.kept_columns]
+            return self.dataset.remove_columns(unused) if unused else self.dataset
+        return self.dataset
+
+    def stream(self) -> Iterator[Any]:
+        if (size := self.size) is not None:
+            return (self.dataset[row] for row in range(size))
+        # Iterating a `datasets` stream records its progress on the object.
+        return iter(self.dataset if is_users(type(self.dataset)) else copy.copy(self.dataset))
+
+    def collate(self, rows: Sequence[Any]) -> Any:
+        """One batch. The rows are copied, since collators often pop from them or write into them."""
+        rows = [_copy_of(row) for row in rows]
+        if self.kept_columns is not None and not self.is_arrow:
+            rows = [self._without_unused(row) for row in rows]
+        return self.collator(rows if self.batched else rows[0])
+
+    def _without_unused(self, row: Any) -> Any:
+        kept = self.kept_columns or ()
+        return {key: value for key, value in row.items() if key in kept} if isinstance(row, dict) else row
+
+
+def is_arrow(dataset: Any) -> bool:
+    return is_a(dataset, "DatasetInfoMixin") and hasattr(dataset, "_indices")
+
+
+def columns_of(row: Any) -> dict[str, Any]:
+    """A row's values by name. Those of a tuple are numbered, as the fields of its batch are."""
+    if isinstance(row, Mapping):
+        return {str(key): value for key, value in row.items()}
+    if isinstance(row, tuple | list) and not all(isinstance(value, int) for value in row):
+        return {str(index): value for index, value in enumerate(row)}
+    return {"batch": row}
+
+
+def _is_consumable(item: Any) -> bool:
+    if isinstance(item, io.IOBase):
+        return not item.closed and item.readable()
+    return isinstance(item, Iterator | queue.Queue | queue.SimpleQueue)
+
+
+def _copy_of(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return value.clone()
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if type(value) in (list, tuple):
+        nested = value and not isinstance(value[0], int | float)
+        return type(value)(map(_copy_of, value)) if nested else type(value)(value)
+    if isinstance(value, Mapping) and hasattr(value, "__setitem__"):
+        fresh: Any = copy.copy(value)
+        for key in list(fresh):
+            fresh[key] = _copy_of(fresh[key])
+        return fresh
+    return value

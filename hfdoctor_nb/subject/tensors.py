@@ -1,0 +1,116 @@
+"""Nested batches of tensors, and the devices that they live on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+IGNORE_INDEX = -100
+Path = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A tensor whose values were not kept. `preview` is a coarse copy of its first images, if it holds any."""
+
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+    requires_grad: bool = False
+    preview: torch.Tensor | None = None
+
+    @classmethod
+    def of(cls, tensor: torch.Tensor, preview: torch.Tensor | None = None) -> Spec:
+        return cls(tuple(tensor.shape), tensor.dtype, tensor.requires_grad, preview)
+
+
+Fields = dict[str, Any]  # name -> host tensor or Spec
+
+
+def is_integer(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and not (value.dtype.is_floating_point or value.dtype.is_complex)
+
+
+def is_float(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.dtype.is_floating_point
+
+
+def on_device(tensor: torch.Tensor) -> bool:
+    return not (tensor.is_cpu or tensor.is_meta)
+
+
+def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, torch.Tensor]]:
+    """Every tensor in nested containers. A `BatchEncoding` is a Mapping, and no dict."""
+    if isinstance(value, torch.Tensor):
+        yield path, value
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from leaves(item, (*path, key))
+    elif isinstance(value, list | tuple) and value and not isinstance(value[0], str | int | float):
+        for index, item in enumerate(value):
+            yield from leaves(item, (*path, index))
+
+
+def replace(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of nested containers in which every `kind` went through `change`."""
+    if isinstance(value, kind):
+        return change(value)
+    if type(value) in (list, tuple):
+        return type(value)([replace(item, kind, change) for item in value])
+    if isinstance(value, Mapping):
+        return {key: replace(item, kind, change) for key, item in value.items()}
+    return value
+
+
+def name_of(path: Path) -> str:
+    return ".".join(map(str, path)) or "batch"
+
+
+def fields_of(batch: Any) -> Fields:
+    return {name_of(path): tensor for path, tensor in leaves(batch)}
+
+
+def size_in_bytes(fields: Fields) -> int:
+    kept = (value.preview if isinstance(value, Spec) else value for value in fields.values())
+    return sum(tensor.nbytes for tensor in kept if tensor is not None)
+
+
+def first_index(mask: torch.Tensor) -> tuple[int, ...] | None:
+    """Where the first true element stands."""
+    flat = mask.reshape(-1)
+    if not flat.any():
+        return None
+    offset, index = int(flat.to(torch.uint8).argmax()), []
+    for size in reversed(mask.shape):
+        offset, place = divmod(offset, size)
+        index.append(place)
+    return tuple(reversed(index))
+
+
+def outside(values: Any, low: int, high: int, ignore: int | None = None) -> Any:
+    """Which values, of a tensor or an array, an op that takes `low <= value < high` would refuse."""
+    refused = (values < low) | (values >= high)
+    return refused if ignore is None else refused & (values != ignore)
+
+
+def device_error(device: torch.device | None) -> BaseException | None:
+    """What the device raises when asked to finish its work, if it is dead. This never starts a device."""
+    if device is None or device.type in ("cpu", "meta"):
+        return None
+    module = torch.get_device_module(device)
+    if not getattr(module, "is_initialized", lambda: True)():
+        return None
+    try:
+        module.synchronize(device) if device.type != "mps" else module.synchronize()
+    except RuntimeError as error:
+        return error.with_traceback(None)
+    return None
+
+
+def default_device() -> torch.device | None:
+    try:
+        return torch.accelerator.current_accelerator()
+    except RuntimeError:  # torch 2.6 raises where later releases return None
+        return None

@@ -1,0 +1,76 @@
+"""Reading a tokenizer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from hfdoctor_nb.subject.models import is_a
+
+NO_LENGTH_LIMIT = 1_000_000  # Tokenizers without a limit report about 1e30.
+SPECIAL_ROLES = ("pad_token", "eos_token", "bos_token", "mask_token", "unk_token", "sep_token", "cls_token")
+
+
+def as_tokenizer(thing: Any) -> Any:
+    """The thing itself if it is a tokenizer, else the one that a processor, pipeline or collator holds, or None."""
+    for _ in range(3):
+        if is_a(thing, "PreTrainedTokenizerBase"):
+            return thing
+        held = getattr(thing, "__dict__", {})
+        thing = held["tokenizer"] if "tokenizer" in held else held.get("processor")
+    return None
+
+
+def length_limit(tokenizer: Any) -> int | None:
+    limit = getattr(tokenizer, "model_max_length", None)
+    return int(limit) if isinstance(limit, int | float) and limit < NO_LENGTH_LIMIT else None
+
+
+def token_of(tokenizer: Any, token_id: int) -> str | None:
+    """A token as the vocabulary spells it."""
+    if tokenizer is None or token_id < 0:
+        return None
+    try:
+        return tokenizer.convert_ids_to_tokens(token_id)
+    except (IndexError, KeyError, OverflowError):
+        return None
+
+
+def readable_tokens(tokenizer: Any, ids: list[int]) -> dict[int, str]:
+    """Tokens as people read them: byte-level spellings are decoded, and part of a character shows as its bytes."""
+    decoder = getattr(getattr(tokenizer, "backend_tokenizer", None), "decoder", None)
+    byte_level = "ByteLevel" in repr(decoder) or hasattr(tokenizer, "byte_decoder")
+    added = set(tokenizer.get_added_vocab().values())
+    spelled = {token_id: token for token_id in ids if (token := token_of(tokenizer, token_id)) is not None}
+    return {
+        token_id: token if token_id in added else _decode_bytes(token) if byte_level else token.replace("▁", " ")
+        for token_id, token in spelled.items()
+    }
+
+
+def _byte_spellings() -> dict[str, int]:
+    """Byte-level vocabularies spell a printable byte as itself, and the others, in order, from U+0100 on."""
+    printable = [byte for byte in range(256) if chr(byte).isprintable() and byte != ord(" ")]
+    others = [byte for byte in range(256) if byte not in printable]
+    return {chr(byte): byte for byte in printable} | {chr(256 + place): byte for place, byte in enumerate(others)}
+
+
+_BYTES = _byte_spellings()
+
+
+def _decode_bytes(token: str) -> str:
+    if any(character not in _BYTES for character in token):
+        return token
+    return bytes(_BYTES[character] for character in token).decode("utf-8", "backslashreplace")
+
+
+def role_of(tokenizer: Any, token_id: int) -> str | None:
+    """`pad_token`, `eos_token` and so on, if the id is one of them."""
+    return next((role for role in SPECIAL_ROLES if getattr(tokenizer, f"{role}_id", None) == token_id), None)
+
+
+def own_vocabulary(tokenizer: Any) -> int:
+    """How many ids the tokenizer has before the tokens that were added at its end."""
+    added, size = set(tokenizer.get_added_vocab().values()), len(tokenizer)
+    while size - 1 in added:
+        size -= 1
+    return size

@@ -1,0 +1,138 @@
+"""Reading a Trainer. Nothing here builds TrainingArguments or an Accelerator: that would break the user's own."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from torch import nn
+
+from hfdoctor_nb.subject import models
+from hfdoctor_nb.subject.reach import is_users
+from hfdoctor_nb.subject.splits import Split
+from hfdoctor_nb.subject.tokenizers import as_tokenizer
+
+
+def is_trainer(thing: Any) -> bool:
+    bases = type(thing).__mro__
+    return any(base.__name__ == "Trainer" and base.__module__.startswith("transformers") for base in bases)
+
+
+def is_built(trainer: Any) -> bool:
+    """False for a Trainer whose `__init__` raised."""
+    return all(hasattr(trainer, name) for name in ("model", "state", "control", "label_names", "_train_batch_size"))
+
+
+def tokenizer_of(trainer: Any) -> Any:
+    held = vars(trainer)
+    return as_tokenizer(held.get("processing_class")) or as_tokenizer(held.get("data_collator"))
+
+
+def kept_columns(trainer: Any) -> frozenset[str] | None:
+    if not trainer.args.remove_unused_columns:
+        return None
+    probe = copy.copy(trainer)  # The Trainer caches the answer, which would outlive a change of model.
+    probe._set_signature_columns_if_needed()
+    return frozenset(probe._signature_columns)
+
+
+def split_of(trainer: Any, name: str, dataset: Any, path: str | None) -> Split:
+    size = trainer._train_batch_size if name == "train" else trainer.args.eval_batch_size
+    return Split(name, dataset, trainer.data_collator, size, kept_columns(trainer), trainer_path=path)
+
+
+def splits_of(trainer: Any) -> list[Split]:
+    held = [("train", trainer.train_dataset, "train_dataset")]
+    if isinstance(trainer.eval_dataset, Mapping):
+        held += [(f"eval {key}", part, f"eval_dataset[{key!r}]") for key, part in trainer.eval_dataset.items()]
+    else:
+        held.append(("eval", trainer.eval_dataset, "eval_dataset"))
+    return [split_of(trainer, name, dataset, path) for name, dataset, path in held if dataset is not None]
+
+
+def overrides(trainer: Any, *methods: str) -> bool:
+    """Whether any of these methods is the user's own."""
+    return any(is_users(getattr(trainer, method)) for method in methods)
+
+
+def computes_loss_outside_model(trainer: Any) -> bool:
+    given = getattr(trainer, "compute_loss_func", None) or trainer.label_smoother
+    return given is not None or overrides(trainer, "compute_loss", "training_step", "prediction_step")
+
+
+def has_fused_loss(trainer: Any) -> bool:
+    """Whether the loss comes from a kernel that does not check its labels."""
+    if getattr(trainer.args, "use_liger_kernel", False):
+        return True
+    forward = models.task_model(trainer.model).forward
+    while forward is not None:
+        code = getattr(getattr(forward, "__func__", forward), "__code__", None)
+        if code is not None and any(name in code.co_filename for name in ("/trl/", "liger_kernel", "unsloth")):
+            return True
+        forward = getattr(forward, "__wrapped__", None)
+    return False
+
+
+def uses_scaler(trainer: Any) -> bool:
+    return getattr(trainer.accelerator, "scaler", None) is not None or trainer.accelerator.mixed_precision == "fp16"
+
+
+def checkpointing_options(trainer: Any) -> dict[str, Any] | None:
+    """What `train()` will switch gradient checkpointing on with, or None if it will not."""
+    held = vars(trainer.args)
+    for name in ("activation_checkpointing", "gradient_checkpointing"):
+        if held.get(name):
+            return dict(held.get(f"{name}_kwargs") or {})
+    return None
+
+
+def optimizer_inside(optimizer: Any) -> Any:
+    while models.is_a(optimizer, "AcceleratedOptimizer"):
+        optimizer = optimizer.optimizer
+    return optimizer
+
+
+def made_its_optimizer(trainer: Any) -> bool:
+    """Whether `train()` makes the optimizer, or made it. Its two groups are those with and without weight decay."""
+    if trainer.optimizer is None:
+        return True
+    decays = [group.get("weight_decay") for group in trainer.optimizer.param_groups]
+    return models.is_a(trainer.optimizer, "AcceleratedOptimizer") and decays == [trainer.args.weight_decay, 0.0]
+
+
+class _LoneAccelerator:
+    """Stands in for the Accelerator during a replay, in which one process must not wait for the others."""
+
+    def __init__(self, real: Any) -> None:
+        self.scaler = getattr(real, "scaler", None)
+        self.mixed_precision = real.mixed_precision
+        self.num_processes, self.process_index, self.is_main_process = 1, 0, True
+        self.device, self.parallelism_config = "cpu", None
+        self.unwrap_model = lambda model, *args, **options: models.unwrap(model)
+        self.gather = self.gather_for_metrics = self.reduce = lambda value, *args, **options: value
+        self.log = self.print = self.wait_for_everyone = lambda *args, **options: None
+
+
+def puppet(trainer: Any, model: nn.Module) -> Any:
+    """A throwaway copy of the Trainer around another model. It logs nothing and shares no mutable state."""
+    double = copy.copy(trainer)
+    vars(double).update({name: _detached(value) for name, value in vars(trainer).items() if name != "eval_dataset"})
+    double.eval_dataset = copy.copy(held) if isinstance(held := trainer.eval_dataset, dict) else held
+    double.args, double.state = copy.copy(trainer.args), copy.copy(trainer.state)
+    double.data_collator = copy.copy(trainer.data_collator)
+    double.train_dataset = trainer.train_dataset
+    double.model = double.model_wrapped = model
+    double.accelerator = _LoneAccelerator(trainer.accelerator)
+    double.log = lambda *args, **options: None
+    return double
+
+
+def _detached(value: Any) -> Any:
+    if type(value) in (list, set):
+        return copy.copy(value)
+    if isinstance(value, dict):
+        fresh = copy.copy(value)
+        fresh.update({key: _detached(item) for key, item in value.items()})
+        return fresh
+    return value

@@ -1,0 +1,123 @@
+"""Turning a Trainer's events, or an optimizer's steps, into the history of a run."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import weakref
+from typing import Any
+
+import torch
+
+from hfdoctor_nb.subject import trainers
+from hfdoctor_nb.subject.tensors import is_integer, on_device
+from hfdoctor_nb.watch.history import Run
+from hfdoctor_nb.watch.recorder import Recorder
+from hfdoctor_nb.watch.steps import Step
+
+MOST_TIED_ROWS = 3
+
+
+class Chronicler:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self.run: Run | None = None
+        self._cell = -1
+        self._loss: float | None = None
+
+    @property
+    def _trainers_run(self) -> Run | None:
+        run = self.run
+        return run if run is not None and run.by_trainer and not run.finished and self._is_current else None
+
+    @property
+    def _is_current(self) -> bool:
+        return self._cell == self._recorder.cell
+
+    def trainer_event(self, handler: Any, event: str, args: Any, state: Any, *rest: Any, **details: Any) -> None:
+        if event == "on_train_begin":
+            self._train_begins(_calling_trainer())
+        elif (run := self._trainers_run) is not None:
+            run.step, run.epoch = state.global_step, state.epoch or 0.0
+            if event == "on_log" and "loss" in (logs := details.get("logs") or {}):
+                run.log(*(_number(logs.get(name)) for name in ("loss", "grad_norm", "learning_rate")))
+            elif event == "on_optimizer_step":
+                run.note_learning_rate(_learning_rate(handler.optimizer))
+            run.finished = event == "on_train_end"
+
+    def _train_begins(self, trainer: Any) -> None:
+        if trainer is None:
+            return
+        run, size = self._trainers_run, trainer._train_batch_size
+        if run is not None and run.owner() is trainer and trainer.args.auto_find_batch_size and size < run.batch_size:
+            run.restart(size, *longest_in(self._recorder.steps[-1] if self._recorder.steps else None))
+        else:
+            run = self.run = Run(trainer, by_trainer=True)
+        run.batch_size, self._cell = size, self._recorder.cell
+
+    def backward(self, loss: torch.Tensor) -> None:
+        if (run := self._own_loop()) is None or loss.numel() != 1 or type(loss) is not torch.Tensor or loss.is_meta:
+            return
+        log = functools.partial(_log, run)
+        self._recorder.twins.passenger = (loss.detach(), log) if on_device(loss) else None
+        self._loss = None if on_device(loss) else float(loss.detach())
+
+    def optimizer_steps(self, optimizer: Any) -> None:
+        if (run := self._own_loop()) is None or (run.optimizer is not None and run.optimizer() is not optimizer):
+            return
+        run.optimizer = weakref.ref(optimizer)
+        run.step += 1
+        run.note_learning_rate(_learning_rate(optimizer))
+        if self._loss is not None:
+            _log(run, self._loss)
+        if all(each.grad is None for group in optimizer.param_groups for each in group["params"]):
+            run.steps_without_gradients += 1
+
+    def _own_loop(self) -> Run | None:
+        """The run of a hand-written loop. It begins with the first `backward` of a cell."""
+        steps = self._recorder.steps
+        if not steps or steps[-1].trainer is not None or steps[-1].cell != self._recorder.cell:
+            return None
+        if self._trainers_run is not None or (model := steps[-1].model()) is None:
+            return None
+        if self.run is None or self.run.by_trainer or not self._is_current or self.run.owner() is None:
+            self.run, self._cell = Run(model, by_trainer=False), self._recorder.cell
+            self.run.finished = True
+        return self.run
+
+
+def longest_in(step: Step | None) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The shape of a step's largest tensor, and the dataset rows that made it so long."""
+    if step is None or not step.fields:
+        return (), ()
+    shape = max((tuple(each.shape) for each in step.fields.values()), key=lambda shape: torch.Size(shape).numel())
+    mask, rows = step.fields.get("attention_mask"), step.origin and step.origin.rows
+    if not rows or not is_integer(mask) or mask.dim() != 2 or len(mask) != len(rows):
+        return shape, ()
+    lengths = mask.sum(-1).tolist()
+    longest = [row for row, length in zip(rows, lengths, strict=True) if length == max(lengths)]
+    return shape, tuple(longest) if len(longest) <= MOST_TIED_ROWS else ()
+
+
+def _log(run: Run, loss: float) -> None:
+    optimizer = run.optimizer and run.optimizer()
+    run.log(loss, None, _learning_rate(optimizer) if optimizer else None)
+
+
+def _learning_rate(optimizer: Any) -> float:
+    """The largest of the groups' rates. One that lives on the device is not worth a synchronisation."""
+    rates = [group.get("lr") for group in optimizer.param_groups]
+    return max((float(rate) if isinstance(rate, int | float) else 1.0 for rate in rates), default=1.0)
+
+
+def _number(value: Any) -> float | None:
+    return float(value) if isinstance(value, int | float) else None
+
+
+def _calling_trainer() -> Any:
+    frame: Any = sys._getframe()
+    while frame is not None:
+        if frame.f_code.co_name == "train" and trainers.is_trainer(found := frame.f_locals.get("self")):
+            return found
+        frame = frame.f_back
+    return None
