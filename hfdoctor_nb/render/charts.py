@@ -154,7 +154,7 @@ def _line_chart(run: RunView, title: str, measure: str) -> LineChart | None:
         title,
         wording.number(known[-1]),
         path,
-        [(x(point.tick), f"{point.step:,}") for point in _evenly_spaced(run.points)],
+        [(x(point.tick), f"{point.step:,}") for point in _named_points(run.points)],
         [(y(value), _short(value)) for value in _round_values(low, high)],
         [(x(event.tick), event) for event in events],
     )
@@ -179,16 +179,27 @@ def _thinned(values: list[tuple[int, float | None]]) -> list[tuple[int, float | 
     return kept
 
 
-def _evenly_spaced(points: Sequence[RunPoint], count: int = 5) -> list[RunPoint]:
-    return [points[index] for index in sorted({round(i * (len(points) - 1) / (count - 1)) for i in range(count)})]
+def _named_points(points: Sequence[RunPoint]) -> list[RunPoint]:
+    """The points whose steps label the axis: round ones where there are some, and never two close together."""
+    span = points[-1].tick - points[0].tick
+    stride = _round_step(span / 5, whole=True)
+    named: list[RunPoint] = []
+    for point in [point for point in points if point.step % stride == 0] or points:
+        if not named or point.tick - named[-1].tick > span / 7:
+            named.append(point)
+    return named
 
 
 def _round_values(low: float, high: float, at_most: int = 4, whole: bool = False) -> list[float]:
-    """The multiples of 1, 2 or 5 times a power of ten that lie in the range."""
-    rough = max((high - low) / at_most, 1 if whole else 1e-300)
-    power = 10 ** math.floor(math.log10(rough))
-    step = next(power * factor for factor in (1, 2, 5, 10, 20) if power * factor >= rough)
+    step = _round_step((high - low) / at_most, whole)
     return [index * step for index in range(math.ceil(low / step), math.floor(high / step) + 1)]
+
+
+def _round_step(at_least: float, whole: bool) -> float:
+    """1, 2 or 5 times a power of ten."""
+    at_least = max(at_least, 1 if whole else 1e-300)
+    power = 10 ** math.floor(math.log10(at_least))
+    return next(power * factor for factor in (1, 2, 5, 10, 20) if power * factor >= at_least)
 
 
 def _short(value: float) -> str:

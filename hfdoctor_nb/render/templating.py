@@ -34,7 +34,6 @@ def _environment() -> jinja2.Environment:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=_made_printable,
-        trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
     )
@@ -57,4 +56,4 @@ def _prose(text: str) -> Markup:
 
 def _without_maths(text: str) -> Markup:
     # MathJax does not look across tags. This holds even where a site strips the classes that tell it to keep out.
-    return Markup(_MATHS_DELIMITER.sub(r"<span>\g<0></span>", escape(text)))
+    return Markup(_MATHS_DELIMITER.sub(r"<span>\g<0></span>", str(escape(text))))

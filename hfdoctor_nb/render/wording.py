@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from hfdoctor_nb.exhibits import ColumnFate, SplitView
-from hfdoctor_nb.render import printable
+from hfdoctor_nb.render import byte_pieces, printable
 from hfdoctor_nb.report import Finding, Fix, Location, Replay, Report, Token
 
 MAX_FINDINGS = 20
@@ -136,7 +137,9 @@ def facts(location: Location | None) -> list[tuple[str, str]]:
 def excerpt(finding: Finding) -> Sequence[Token]:
     """The quoted tokens, around the first marked one."""
     marked = next((index for index, token in enumerate(finding.excerpt) if token.marked), 0)
-    return finding.excerpt[max(0, marked - EXCERPT_REACH) : marked + EXCERPT_REACH + 1]
+    tokens = finding.excerpt[max(0, marked - EXCERPT_REACH) : marked + EXCERPT_REACH + 1]
+    texts = byte_pieces.joined(token.text for token in tokens)
+    return [replace(token, text=text) for token, text in zip(tokens, texts, strict=True)]
 
 
 def excerpt_line(finding: Finding) -> str:

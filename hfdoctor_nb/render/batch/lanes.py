@@ -103,10 +103,12 @@ def roles(batch: BatchView, lanes: Lanes, rows: slice) -> dict[str, np.ndarray]:
     are_tokens = holds_tokens(batch, lanes.top)
 
     def among(*ids: int | None) -> np.ndarray:
-        return np.isin(values, [each for each in ids if each is not None]) if are_tokens else nowhere
+        return np.isin(values, [each for each in ids if each is not None]) if are_tokens else nowhere.copy()
 
     # The mask has the last word, since many models pad with a token that also ends their text.
     padding = among(batch.pad_id) if lanes.mask is None else grid(lanes.mask)[rows] == 0
+    if lanes.mask is None and lanes.top.name == "decoder_input_ids":
+        padding[:, 0] = False  # T5 starts its decoder with the pad token.
     unknown = among(batch.unknown_id) & ~padding
     if batch.unknown_id is not None and _ends_text(batch.vocabulary.get(batch.unknown_id, "")):
         unknown = nowhere

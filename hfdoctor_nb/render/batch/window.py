@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hfdoctor_nb.exhibits import BatchView, FieldView
-from hfdoctor_nb.render import printable, wording
+from hfdoctor_nb.render import byte_pieces, printable, wording
 from hfdoctor_nb.render.batch.lanes import Lanes, grid, holds_tokens, roles
 
 MAX_PARTS = 6
@@ -47,6 +47,7 @@ class Window:
     length: int
     top: str
     under: str | None  # the field written under the tokens, if any
+    blames_under: bool  # whether the row's offenders lie in that field, and not in the tokens
     headings: tuple[str, ...]
     cells: tuple[Cell, ...]
     totals: dict[str, int]  # how many positions of the whole row have each role
@@ -90,14 +91,15 @@ def window_of(batch: BatchView, lanes: Lanes, row: int, start: int, size: int) -
     stop = min(start + size, lanes.length)
     values = {field.name: grid(field)[row, start:stop].tolist() for field in lanes.fields}
     under = _under_lane(batch, lanes, values)
+    texts = _texts(batch, lanes.top, values[lanes.top.name])
+    texts_under = [] if under is None else _texts(batch, under, values[under.name])
 
     def cell(offset: int) -> Cell:
-        here = {name: stretch[offset] for name, stretch in values.items()}
         return Cell(
             start + offset,
-            describe(batch, lanes.top, here[lanes.top.name]),
-            "" if under is None else describe(batch, under, here[under.name]),
-            tuple(map(_plain, here.values())),
+            texts[offset],
+            texts_under[offset] if texts_under else "",
+            tuple(_plain(stretch[offset]) for stretch in values.values()),
             tuple(role for role in ROLE_NAMES if where[role][start + offset]),
         )
 
@@ -107,9 +109,17 @@ def window_of(batch: BatchView, lanes: Lanes, row: int, start: int, size: int) -
         lanes.length,
         lanes.top.name,
         None if under is None else under.name,
+        under is not None and {each.field for each in batch.offenders if each.row == row} == {under.name},
         tuple(_heading(field, lanes) for field in lanes.fields),
         tuple(map(cell, range(stop - start))),
         {role: int(where[role].sum()) for role in ROLE_NAMES if where[role].any()},
+    )
+
+
+def _texts(batch: BatchView, field: FieldView, values: list) -> list[str]:
+    described = [describe(batch, field, value) for value in values]
+    return (
+        [printable.token(text) for text in byte_pieces.joined(described)] if holds_tokens(batch, field) else described
     )
 
 

@@ -15,7 +15,7 @@ from hfdoctor_nb.render.inspector.controls import Controls, set_visible
 from hfdoctor_nb.render.templating import render
 from hfdoctor_nb.report import Report
 
-WINDOW_OF_TOKENS = 256
+WINDOW_OF_TOKENS = 160
 WINDOW_OF_TABLE = 24
 MAX_ROW_CHOICES = 256
 
@@ -41,10 +41,11 @@ class BatchBrowser:
         )
         self._stop_count = controls.html()
         self._offenders = controls.group(
-            controls.button("‹", lambda: self._step_offender(-1), tip="Previous offender"),
+            controls.button("‹ Previous", lambda: self._step_offender(-1), tip="Previous offender"),
             controls.button("Next offender ›", lambda: self._step_offender(1), tip="Next offender"),
             self._stop_count,
         )
+        self._only_offender = controls.button("Go to the offender", lambda: self._step_offender(0))
         self._pages = controls.group(
             controls.button("‹ Earlier", lambda: self._turn(-1), tip="Earlier positions"),
             controls.button("Later ›", lambda: self._turn(1), tip="Later positions"),
@@ -52,14 +53,13 @@ class BatchBrowser:
         self._picture = controls.html()
 
         sources = [self._batch_choice, self._field_choice, self._form_choice, *self._lookup()]
-        self.widget: Widget = controls.column(
-            [controls.bar(*sources), controls.bar(self._rows, self._offenders, self._pages), self._picture]
-        )
+        steppers = [self._rows, self._offenders, self._only_offender, self._pages]
+        self.widget: Widget = controls.column([controls.bar(*sources), controls.bar(*steppers), self._picture])
         if self._batches:
             self._open_batch(0)
         else:
             self._picture.value = str(render("inspector", "quiet", "No batch was recorded. Look up a dataset row."))
-            for control in (*sources[:3], self._rows, self._offenders, self._pages):
+            for control in (self._batch_choice, self._field_choice, self._form_choice, *steppers):
                 set_visible(control, False)
 
     def open_dataset_row(self, split: str, row: int) -> None:
@@ -78,7 +78,7 @@ class BatchBrowser:
             self.open_dataset_row(self._splits[split.value], int(typed))
 
         split = self._controls.dropdown("Dataset", self._splits)
-        number = self._controls.text("", "row number", "hfd-short", on_enter=look_up)
+        number = self._controls.text("", "row", "hfd-short", on_enter=look_up)
         return [self._controls.group(split, number, self._controls.button("Go", look_up, tip="Open this dataset row"))]
 
     @property
@@ -135,7 +135,8 @@ class BatchBrowser:
         set_visible(self._field_choice, len(self._fields) > 1)
         set_visible(self._form_choice, window is not None)
         set_visible(self._rows, picture.rows > 1)
-        set_visible(self._offenders, bool(self._stops))
+        set_visible(self._offenders, len(self._stops) > 1)
+        set_visible(self._only_offender, len(self._stops) == 1)
         set_visible(self._pages, window is not None and len(window.cells) < window.length)
 
     def _row_name(self, row: int) -> str:
