@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from IPython import get_ipython
 from IPython.display import display
 
+from hfdoctor_nb.errors import debugging, one_line
 from hfdoctor_nb.render import printable
 from hfdoctor_nb.render.actions import Actions
 from hfdoctor_nb.render.text import to_text
@@ -65,4 +66,6 @@ def _show_inspector(report: Report, actions: Actions, key: str) -> None:
 
 
 def _apology(what: str, error: Exception) -> str:
-    return printable.line(f"hfdoctor could not draw {what}: {type(error).__name__}: {error}", 300)
+    if debugging():
+        raise error
+    return printable.line(f"hfdoctor could not draw {what}: {one_line(error)}")

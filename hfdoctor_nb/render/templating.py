@@ -36,6 +36,7 @@ def _environment() -> jinja2.Environment:
         finalize=_made_printable,
         lstrip_blocks=True,
         auto_reload=False,
+        optimized=False,  # Folding constants takes longer than it ever saves here.
     )
     environment.globals.update(wording=wording, printable=printable, stylesheet=stylesheet)
     environment.filters.update(prose=_prose, line=printable.line, number=wording.number)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from hfdoctor_nb.exhibits import ColumnFate, SplitView
 from hfdoctor_nb.render import byte_pieces, printable
 from hfdoctor_nb.report import Finding, Fix, Location, Replay, Report, Token
+from hfdoctor_nb.wording import count
 
 MAX_FINDINGS = 20
 MAX_FIXES_EACH = 6
@@ -30,10 +31,6 @@ _BASES = {
     "observed": "Observed directly, not replayed.",
     "suspected": "Suspected only: this could not be confirmed.",
 }
-
-
-def count(amount: int, noun: str, plural: str = "") -> str:
-    return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
 
 
 def number(value: float) -> str:

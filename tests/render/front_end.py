@@ -32,11 +32,8 @@ class FrontEnd:
         dropdown = self._find("DropdownModel", label)
         self._set(dropdown, index=self.models[dropdown]["_options_labels"].index(option))
 
-    def type(self, placeholder: str, text: str, enter: bool = False) -> None:
-        box = self._find("TextModel", placeholder)
-        self._set(box, value=text)
-        if enter:
-            self._send(box, {"method": "custom", "content": {"event": "submit"}})
+    def type(self, placeholder: str, text: str) -> None:
+        self._set(self._find("TextModel", placeholder), value=text)
 
     @property
     def buttons(self) -> list[str]:

@@ -66,12 +66,12 @@ def test_other_fields_batches_and_the_table_of_values(inspector):
 
 def test_any_dataset_row_can_be_opened_and_a_bad_number_is_explained(inspector):
     inspector.click("Batch")
-    inspector.type("row", "forty", enter=True)
+    inspector.type("row", "forty")
     assert "Type the number of a dataset row" in inspector.text
-    inspector.type("row", "9,999", enter=True)
+    inspector.type("row", "9,999")
     assert "train has only 2,500 rows." in inspector.text
-    inspector.choose("Dataset", "eval")
     inspector.type("row", "40")
+    inspector.choose("Dataset", "eval")
     inspector.click("Go")
     assert inspector.page.select_one(".hfd-text").text == "This is eval row 40."
     assert not inspector.page.select("[role=alert]")
@@ -149,7 +149,7 @@ def test_with_no_batch_recorded_a_dataset_row_can_still_be_opened(kernel):
     kernel.run("show(replace(failed(), batches=()), ACTIONS)")
     kernel.click("Batch")
     assert kernel.buttons == [*VIEWS, "Go"]
-    kernel.type("row", "5", enter=True)
+    kernel.type("row", "5")
     assert "This is train row 5." in kernel.text
 
 

@@ -129,10 +129,10 @@ def _ends_text(token: str) -> bool:
 
 
 def _offending(batch: BatchView, lanes: Lanes) -> np.ndarray:
-    offending = np.zeros(grid(lanes.top).shape[:2], bool)
+    rows, length = len(grid(lanes.top)), lanes.length
+    offending = np.zeros((rows, length), bool)
     in_lanes = {field.name for field in lanes.fields}
     shown = {name for name in {each.field for each in batch.offenders} if drawn_on(batch, name) in in_lanes}
-    rows, length = offending.shape
     for each in batch.offenders:
         if each.field in shown and each.position is not None and 0 <= each.row < rows and 0 <= each.position < length:
             offending[each.row, each.position] = True

@@ -78,7 +78,7 @@ class BatchBrowser:
             self.open_dataset_row(self._splits[split.value], int(typed))
 
         split = self._controls.dropdown("Dataset", self._splits)
-        number = self._controls.text("", "row", "hfd-short", on_enter=look_up)
+        number = self._controls.text("", "row", lambda: look_up() if number.value else None, "hfd-short", live=False)
         return [self._controls.group(split, number, self._controls.button("Go", look_up, tip="Open this dataset row"))]
 
     @property
@@ -95,7 +95,8 @@ class BatchBrowser:
         self._draw()
 
     def _open_field(self, index: int) -> None:
-        self._cursor = replace(self._cursor, field=self._fields[index], start=self._window and self._window.start)
+        start = self._window.start if self._window else None
+        self._cursor = replace(self._cursor, field=self._fields[index], start=start)
         self._draw()
 
     def _open_row(self, row: int) -> None:

@@ -20,7 +20,7 @@ def configs_view(controls: Controls, configs: Configs) -> Widget:
 
     parts = [controls.html(render("configs", "settings", configs))]
     if configs.sections:
-        box = controls.text("Filter", "a name or a value, such as pad", on_change=draw)
+        box = controls.text("Filter", "a name or a value, such as pad", draw, live=True)
         listing = controls.html()
         parts += [controls.bar(box), listing]
         draw()

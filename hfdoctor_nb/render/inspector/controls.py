@@ -5,7 +5,6 @@ Only the core widgets that work in every front end are used: Tab, Accordion and 
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import ipywidgets
 from ipywidgets import Widget
 
+from hfdoctor_nb.errors import message_of
 from hfdoctor_nb.render import printable
 from hfdoctor_nb.render.templating import render
 
@@ -61,22 +61,10 @@ class Controls:
             if dropdown.options:
                 dropdown.value = index
 
-    def text(
-        self,
-        label: str,
-        placeholder: str,
-        *classes: str,
-        on_change: Callable[[], None] | None = None,
-        on_enter: Callable[[], None] | None = None,
-    ) -> Widget:
-        text = self._make(ipywidgets.Text, classes, description=label, placeholder=placeholder)
-        if on_change is not None:
-            text.observe(lambda _: self._respond(on_change), "value")
-        if on_enter is not None:
-            # Deprecated in favour of watching the value, which misses Enter on a value that has not changed.
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", DeprecationWarning)
-                text.on_submit(lambda _: self._respond(on_enter))
+    def text(self, label: str, placeholder: str, on_change: Callable[[], None], *classes: str, live: bool) -> Widget:
+        """A box that reports each keystroke if `live`, and otherwise its value on Enter."""
+        text = self._make(ipywidgets.Text, classes, description=label, placeholder=placeholder, continuous_update=live)
+        text.observe(lambda _: self._respond(on_change), "value")
         return text
 
     def close(self) -> None:
@@ -112,7 +100,7 @@ class Controls:
 
 
 def error_html(error: BaseException) -> str:
-    message = "Stopped." if isinstance(error, KeyboardInterrupt) else str(error) or type(error).__name__
+    message = "Stopped." if isinstance(error, KeyboardInterrupt) else message_of(error) or type(error).__name__
     return str(render("inspector", "error", message))
 
 
