@@ -21,10 +21,10 @@ _TOKEN_SHAPE = re.compile(
       hf_(?:oauth|jwt)_[\w.-]{16,} | (?:hf|api_org)_[A-Za-z0-9]{20,}   # Hugging Face
     | gh[pousr]_[A-Za-z0-9]{30,} | github_pat_\w{30,} | glpat-[\w-]{20,}
     | wandb_v1_\w{20,} | KGAT_\w{20,}                                  # Weights & Biases, Kaggle
-    | \bsk-(?=[\w-]*[A-Za-z0-9]{16})[\w-]{20,}                         # OpenAI, Anthropic
+    | (?<![\w-])sk-(?=[\w-]*[A-Za-z0-9]{16})[\w-]{20,}                  # OpenAI, Anthropic
     | \b(?:AKIA|ASIA)[A-Z0-9]{16}\b | AIza[\w-]{35} | ya29\.[\w.-]{20,}  # AWS, Google
     | xox[abprs]-[\w-]{10,}                                            # Slack
-    | \beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}                             # JSON web tokens
+    | (?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}                     # JSON web tokens
     | (?<=Bearer\ )[\w.~+/=-]{16,}
     | (?<=://)[^\s/'"]+(?=@)                                           # https://user:password@host
     """,

@@ -72,7 +72,8 @@ def _find_conditions(window: str, clues: Clues) -> None:
                 break
         else:
             signature, match = UNKNOWN_CONDITION, None
-            if not _THREAD.search(before[-_REACH:]):
+            # Processes that share a log garble each other's lines.
+            if "block:" in condition or not _THREAD.search(before[-_REACH:]):
                 continue
         if signature not in clues.sightings:
             limit = _number(match, "limit") if match else None

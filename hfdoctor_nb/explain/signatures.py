@@ -67,7 +67,7 @@ KERNEL_CONDITIONS = (
     ),
     _kernel(r"totalElements <= srcSize", faults.MASKED_SCATTER, "`masked_scatter`"),
     _kernel(r"0 <= p[1-4] && p[1-4] <= 1", faults.BERNOULLI, "`bernoulli`"),
-    _kernel(rf"index out of bounds: [^`]*?(tmp|\)|\])\d* < ({_LIMIT}(?![\d*+])|\w)", faults.COMPILED_INDEX, _COMPILED),
+    _kernel(rf"index out of bounds: ([^`]* < {_LIMIT} (`|$))?", faults.COMPILED_INDEX, _COMPILED),
 )
 
 MESSAGES = (
@@ -80,18 +80,20 @@ MESSAGES = (
     _message(rf"Target {_VALUE} is out of bounds", faults.LABEL, _CROSS_ENTROPY),
     _message(r"Class values must be (?:smaller than num_classes|non-negative)", faults.GATHER, "`one_hot`"),
     _message(
-        rf"RuntimeError\S* index {_VALUE} is out of bounds for dimension \d+ with size {_LIMIT}",
+        rf"RuntimeError\S{0, 24} index {_VALUE} is out of bounds for dimension \d+ with size {_LIMIT}",
         faults.GATHER,
         "`gather`, `scatter` or `index_add`",
     ),
     _message(
-        rf"IndexError\S* index {_VALUE} is out of bounds for dimension \d+ with size {_LIMIT}",
+        rf"IndexError\S{0, 24} index {_VALUE} is out of bounds for dimension \d+ with size {_LIMIT}",
         faults.INDEX,
         "indexing, as in `x[indices]`",
     ),
     _message(rf"index {_VALUE} is out of bounds: \d+, range 0 to {_LIMIT}", faults.INDEX, "indexing on MPS", "late"),
     _message(
-        rf"Error\S* index out of bounds: [^\n]{{0,80}}? < (?:{_LIMIT}L?(?![\d*+])|\w)", faults.COMPILED_INDEX, _COMPILED
+        rf"Error\S{0, 24} index out of bounds: [^\n]{{0,80}}? < (?:{_LIMIT}L?(?![\d*+])|\w)",
+        faults.COMPILED_INDEX,
+        _COMPILED,
     ),
     _message(r"all elements of input should be between 0 and 1", faults.BCE_INPUT, _BCE),
     _message(r"all elements of target should be between 0 and 1", faults.BCE_TARGET, _BCE),

@@ -53,6 +53,7 @@ def causes(text):
         ("0 <= p4 && p4 <= 1", faults.BERNOULLI, "bernoulli"),
         ("index out of bounds: 0 <= tmp4 < 50257", faults.COMPILED_INDEX, "size 50257"),
         ("index out of bounds: 0 <= tl.broadcast_to(tmp4, [XBLOCK]) < ks0", faults.COMPILED_INDEX, "torch.compile"),
+        ("index out of bounds: 0 <= tl.where(tmp0 < 0, tmp1, tmp0) < 128", faults.COMPILED_INDEX, "size 128"),
         ("input[0] != 0", faults.DEVICE_ASSERT, "does not know which operation"),
     ],
 )
@@ -143,6 +144,11 @@ def test_a_cublas_error_is_put_down_to_the_assert_before_it_or_else_perhaps_to_m
     masked = kernel_line("srcIndex < srcSelectDimSize") + CUBLAS
     assert codes(masked) == [faults.LOOKUP.code] and "consequence" in explanation(masked)
     assert "out of memory" in explanation(CUBLAS)
+
+
+def test_a_line_garbled_by_another_process_is_not_a_second_failure():
+    line = kernel_line("srcIndex < srcSelectDimSize")
+    assert codes(line.partition(" < ")[0] + line * 2) == [faults.LOOKUP.code]
 
 
 def test_the_first_of_several_asserts_leads():

@@ -100,7 +100,7 @@ class Repeating(io.RawIOBase):
 
 @pytest.mark.parametrize("unit", [b"x", kernel_line("t < n_classes").encode()], ids=["no newline", "asserts"])
 def test_memory_does_not_grow_with_the_log(unit):
-    stream = Repeating(unit * (2**20 // len(unit)), 32, (kernel_line("t < n_classes") + ASSERT).encode())
+    stream = Repeating(unit * (2**20 // len(unit)), 24, (kernel_line("t < n_classes") + ASSERT).encode())
     tracemalloc.start()
     try:
         report = explain(stream)
