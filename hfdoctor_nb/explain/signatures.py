@@ -80,18 +80,18 @@ MESSAGES = (
     _message(rf"Target {_VALUE} is out of bounds", faults.LABEL, _CROSS_ENTROPY),
     _message(r"Class values must be (?:smaller than num_classes|non-negative)", faults.GATHER, "`one_hot`"),
     _message(
-        rf"RuntimeError\S{0, 24} index {_VALUE} is out of bounds for dimension \d+ with size {_LIMIT}",
+        rf"RuntimeError\S{{0,24}} index {_VALUE} is out of bounds for dimension \d+ with size {_LIMIT}",
         faults.GATHER,
         "`gather`, `scatter` or `index_add`",
     ),
     _message(
-        rf"IndexError\S{0, 24} index {_VALUE} is out of bounds for dimension \d+ with size {_LIMIT}",
+        rf"IndexError\S{{0,24}} index {_VALUE} is out of bounds for dimension \d+ with size {_LIMIT}",
         faults.INDEX,
         "indexing, as in `x[indices]`",
     ),
     _message(rf"index {_VALUE} is out of bounds: \d+, range 0 to {_LIMIT}", faults.INDEX, "indexing on MPS", "late"),
     _message(
-        rf"Error\S{0, 24} index out of bounds: [^\n]{{0,80}}? < (?:{_LIMIT}L?(?![\d*+])|\w)",
+        rf"Error\S{{0,24}} index out of bounds: [^\n]{{0,80}}? < (?:{_LIMIT}L?(?![\d*+])|\w)",
         faults.COMPILED_INDEX,
         _COMPILED,
     ),
