@@ -69,7 +69,7 @@ def redact(report: Report) -> Report:
 
 
 def _private_texts(report: Report) -> set[str]:
-    """Every piece of the dataset that the report is known to hold, spelled as inside a string literal."""
+    """Every piece of the dataset that the report is known to hold, as it is and as `repr` escapes it."""
     texts = {text for batch in report.batches for text in (*batch.texts, *batch.class_names.values())}
     texts.update(finding.location.token for finding in report.findings if finding.location and finding.location.token)
 
@@ -118,11 +118,17 @@ def _value_spells_text(location: Location, report: Report) -> bool:
 def _fix(fix: Fix, private: set[str], names: set[str]) -> Fix:
     """Prose may shorten a text or list a few of many, so one private literal makes all the others suspect."""
     literals = {match["text"] for match in _COMMENT_OR_LITERAL.finditer(fix.code) if match["text"]} - names
-    shortened = tuple(filter(None, (text.rstrip(GAP + ". ") for text in private if text.endswith((GAP, "...")))))
-    if not any(literal in private or literal.startswith(shortened) for literal in literals):
+    whole = set(map(_bare, private))
+    starts = tuple(filter(None, (_bare(text.rstrip(GAP + ". ")) for text in private if text.endswith((GAP, "...")))))
+    if not any(literal in whole or literal.startswith(starts) for literal in map(_bare, literals)):
         return fix
     code = _COMMENT_OR_LITERAL.sub(lambda match: f'"{GAP}"' if match["text"] in literals else match[0], fix.code)
     return replace(fix, code=code, runnable=False)
+
+
+def _bare(text: str) -> str:
+    """Prose and `repr` spell quotation marks and backslashes differently, so texts are compared without them."""
+    return re.sub(r"""[\\'"“”]""", "", text)
 
 
 def _batch(batch: BatchView) -> BatchView:

@@ -7,6 +7,7 @@ from hfdoctor_nb.exhibits import RunEvent, RunView
 from hfdoctor_nb.report import Finding, Fix, Location, Replay, Report
 from hfdoctor_nb.store.files import load, save
 from hfdoctor_nb.store.redact import redact
+from hfdoctor_nb.wording import quote
 
 pytestmark = pytest.mark.any_stack
 
@@ -39,6 +40,12 @@ def test_a_fix_loses_every_text_even_those_that_the_prose_shortens_or_omits(repo
     fix = redacted_finding(report, "Labels such as “a very lo…” are text.", fixes=(Fix("Map", code),)).fixes[0]
     strings = {node.value for node in ast.walk(ast.parse(fix.code)) if isinstance(node, ast.Constant)}
     assert strings == {"…", "text"} and not fix.runnable
+
+
+@pytest.mark.parametrize("text", ["Ada's “own” row", "Ada\nand\t\\", 'Ada\'s "long"\n' * 20])
+def test_a_text_quoted_in_prose_is_found_again_in_code(report, text):
+    fix = Fix("Drop it", f"drop({text!r})")
+    assert redacted_finding(report, f"It holds {quote(text)}.", fixes=(fix,)).fixes[0].code == 'drop("…")'
 
 
 def test_a_fix_with_no_dataset_text_is_untouched(report):
