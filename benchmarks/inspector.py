@@ -15,6 +15,7 @@ from tests.browser.lab import Notebook, open_view, running_lab
 REPEATS = 5
 VIEWS = ("Configs", "Data", "Run", "Fixes", "Batch")
 SET_UP = """\
+from transformers import Trainer  # as in any kernel that has a report to show
 from hfdoctor_nb.render.display import close_inspectors, show
 from tests.render.reports import large
 from tests.render.scripted import ACTIONS

@@ -154,6 +154,6 @@ def stops(batch: BatchView) -> list[Offender]:
     places = {(each.field, each.row, each.position) for each in batch.offenders}
     return [
         each
-        for each in batch.offenders
-        if each.position is None or (each.field, each.row, each.position - 1) not in places
+        for index, each in enumerate(batch.offenders)
+        if index == 0 or each.position is None or (each.field, each.row, each.position - 1) not in places
     ]
