@@ -8,7 +8,7 @@ LONGEST_QUOTE = 60
 
 
 def count(number: int, noun: str) -> str:
-    plural = noun + ("es" if noun.endswith(("ch", "ss")) else "s")
+    plural = noun + ("es" if noun.endswith(("ch", "ss", "x")) else "s")
     return f"{number:,} {noun if number == 1 else plural}"
 
 

@@ -29,8 +29,8 @@ class Fault:
     index: tuple[int, ...] = ()  # where the value stands in that field, or else in the op's own argument
     source_value: int | float | None = None  # the field's value there, before any arithmetic
     capacity: int | None = None  # for positions: how many fit
+    width: int | None = None  # for positions: how many were looked up for one row
     in_decoder: bool = False
-    made_by: str | None = None  # for probabilities: the op that gave them
     line: str | None = None  # the user's own line of code, if the op is in one
     replayed: bool = True  # False where a direct range check found it
 
@@ -71,6 +71,10 @@ class Outcome:
     reached_parameters: frozenset[str] | None = None  # those that the loss has a gradient for, if that is known
     loss_head: str | None = None  # the layer whose output a cross-entropy received
     softmax_twice: str | None = None  # the user's line, or "", where probabilities went into a cross-entropy
+    shifts_labels: bool = False  # whether a loss skipped each row's first label, as next-token prediction does
+    nan_in_loss: str | None = None  # a field with a NaN that reaches the loss
+    cut_by_checkpoint: bool = False  # a reentrant checkpoint around trainable layers had no input with a gradient
+    called_without_mask: bool = False  # a transformers model that takes an attention mask was given ids and none
     first_non_finite: str | None = None  # with real weights: the first module whose output is NaN or infinite
     failed_in: str | None = None  # with real kernels: the module that raised
     seconds: float = 0.0

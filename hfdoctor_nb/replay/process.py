@@ -116,10 +116,9 @@ class _GhostPickler(cloudpickle.Pickler):
 
 
 def _write_job(folder: Path, shadow: nn.Module, program: Program) -> None:
-    plain = Program(program.fields, program.ops, program.loss, program.training, program.method)
     try:
         with (folder / "job.pickle").open("wb") as file:
-            _GhostPickler(file).dump((shadow, plain))
+            _GhostPickler(file).dump((shadow, program.plain()))
     except Exception as error:
         raise ReplayFailed(f"The model cannot be sent to another process ({one_line(error)}).") from None
 

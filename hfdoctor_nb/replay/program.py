@@ -63,6 +63,10 @@ class Program:
         self.fields.update({names[id(tensor)]: tensor for _, tensor in leaves(value)})
         return replace(value, torch.Tensor, lambda tensor: Input(names[id(tensor)]))
 
+    def plain(self) -> Program:
+        """Without any Trainer."""
+        return Program(self.fields, self.ops, self.loss, self.training, self.method)
+
     def with_fields(self, fields: Fields) -> Program:
         return dataclasses.replace(self, fields=fields)
 

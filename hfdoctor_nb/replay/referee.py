@@ -91,7 +91,7 @@ class Referee:
             fitting = (
                 fitting[fitting > padding_row] if lineage.origins is not None and padding_row is not None else fitting
             )
-            return Fault(lookup.op, "position", capacity=len(fitting), **facts)
+            return Fault(lookup.op, "position", capacity=len(fitting), width=lookup.index.shape[-1], **facts)
         return Fault(lookup.op, "constant", **{**facts, "field": None, "index": place, "source_value": None})
 
     def _note_use(self, lookup: Lookup, lineage: Lineage) -> None:
@@ -101,6 +101,8 @@ class Referee:
             shift = int(lookup.index[place]) - int(source["source_value"])
             module = self._table_name(lookup, self._running_module()[0])
             use = Use(source["field"], lookup.op, lookup.low - shift, lookup.high - shift, lookup.ignore, module)
+            if lookup.op == "cross_entropy" and len(source["index"]) == 2:
+                self.outcome.shifts_labels |= source["index"] == (0, 1) and place == (0,)
             if use not in self.outcome.uses:
                 self.outcome.uses.append(use)
         elif lineage.counted and _counts_positions(lookup):

@@ -9,9 +9,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from hfdoctor_nb.replay.ghost import Ghost, Layout, NotReplayable, layout_of, result_layouts, take_layout
-from hfdoctor_nb.replay.referee import Referee
 from hfdoctor_nb.replay.lineage import Lineage, inherit, lineage_of, mark
 from hfdoctor_nb.replay.lookups import INDEXING_OPS, lookups_of
+from hfdoctor_nb.replay.referee import Referee
 from hfdoctor_nb.replay.standins import StandIns
 from hfdoctor_nb.subject.tensors import replace
 
@@ -20,7 +20,7 @@ MOST_REAL_FLOATS = 1 << 19
 _READS_VALUES = frozenset({"_local_scalar_dense", "equal", "allclose", "is_nonzero"})
 _SHAPE_ONLY = ("_like", "new_zeros", "new_ones", "new_full", "new_empty", "new_empty_strided")
 _KEEPS_MEANING = frozenset({"_to_copy", "clone", "_unsafe_view", "index", "index_select", "cat", "stack", "copy"})
-_CLEARS_NAN = frozenset({"nan_to_num", "nansum"})
+_CLEARS_NAN = frozenset({"nan_to_num", "nansum", "where", "masked_fill", "index"})  # or may, which is enough
 _PROBABILITIES = {"binary_cross_entropy": ("bce", "bce_target"), "multinomial": ("multinomial",)}
 
 

@@ -12,11 +12,13 @@ from torch import nn
 from torch.overrides import _get_current_function_mode_stack, _pop_mode, _push_mode
 
 from hfdoctor_nb.errors import debugging, one_line
-from hfdoctor_nb.replay.ghost import NotReplayable
-from hfdoctor_nb.replay.referee import Referee
+from hfdoctor_nb.replay.ghost import Ghost, NotReplayable
+from hfdoctor_nb.replay.lineage import Lineage, lineage_of
 from hfdoctor_nb.replay.outcome import Outcome
+from hfdoctor_nb.replay.probes import attach_probes
 from hfdoctor_nb.replay.program import Program, Stage, TrainerProgram, ghost_for
 from hfdoctor_nb.replay.redirect import Redirect
+from hfdoctor_nb.replay.referee import Referee
 from hfdoctor_nb.replay.shadow import BufferValues, Shadow
 from hfdoctor_nb.replay.tracer import MOST_REAL_FLOATS, Tracer
 from hfdoctor_nb.subject import models, trainers
@@ -48,7 +50,9 @@ def _replay_once(model: nn.Module, program: Program, buffer_values: BufferValues
             return Outcome(error=str(error), error_is_ours=True)
         if isinstance(program, TrainerProgram):
             _prepare_as_trainer_would(shadow.model, program)
-        return traced(shadow.model, program, Tracer(Referee(shadow.model), variant), ghost_for, shadow.copy_of)
+        referee = Referee(shadow.model)
+        attach_probes(shadow.model, referee.outcome)
+        return traced(shadow.model, program, Tracer(referee, variant), ghost_for, shadow.copy_of)
 
 
 def traced(
@@ -75,6 +79,7 @@ def traced(
             raise
     else:
         if program.training and isinstance(loss, torch.Tensor):
+            outcome.nan_in_loss = (loss if isinstance(loss, Ghost) else lineage_of(loss) or Lineage()).nan_field
             outcome.loss_has_graph = loss.requires_grad
             outcome.reached_parameters = _reached_parameters(model, loss)
     return outcome

@@ -50,8 +50,8 @@ class Place:
 
 
 class Reader:
-    def __init__(self, split: Split, seconds: float, progress: ScanProgress, unknown_id: int | None) -> None:
-        self.split, self._unknown_id = split, unknown_id
+    def __init__(self, split: Split, seconds: float, progress: ScanProgress, tokenizer: Any) -> None:
+        self.split, self._tokenizer = split, tokenizer
         self.is_vectorized = split.is_arrow and not split.has_transform
         rows = RowSource(split, seconds, progress, collated=False)
         self.stored: Source = ArrowSource(split, seconds, progress) if self.is_vectorized else rows
@@ -62,7 +62,7 @@ class Reader:
         if id(source) not in self._surveys:
             kept = self.split.kept_columns
             wanted = list(kept) if kept is not None and self.is_vectorized else None
-            self._surveys[id(source)] = survey(source, wanted, self._unknown_id)
+            self._surveys[id(source)] = survey(source, wanted, self._tokenizer)
         return self._surveys[id(source)]
 
     @property
@@ -82,10 +82,10 @@ class Reader:
 
     def _is_made_up(self, field: str) -> bool:
         """A library's collator derives labels and decoder inputs from columns that are read anyway."""
-        return self._has_library_collator and bool(self._stored_column("input_ids"))
+        return self.has_library_collator and bool(self._stored_column("input_ids"))
 
     @cached_property
-    def _has_library_collator(self) -> bool:
+    def has_library_collator(self) -> bool:
         collator = self.split.collator
         return not is_users(collator if hasattr(collator, "__code__") else type(collator))
 
@@ -99,6 +99,14 @@ class Reader:
             numbered = enumerate(itertools.islice(split.stream(), max(rows, default=-1) + 1))
             found = {number: example for number, example in numbered if number in wanted}
             return [found[row] for row in rows if row in found]
+
+    def raw_examples(self, rows: Sequence[int]) -> list[Any]:
+        """With their text, and without the cost of a transform or of decoding images."""
+        if not self.split.is_arrow:
+            return self.examples(rows, as_loaded=False)
+        dataset = self.split.dataset.with_format(None)
+        texts = [each.name for each in dataset.data.schema if "string" in str(each.type) and "binary" not in str(each.type)]
+        return list(dataset.select_columns(texts).__getitems__(list(rows))) if texts else []
 
     def sample(self, rows: Sequence[int]) -> Sample:
         sample = Sample(self.split, tuple(rows), [], failed_in="dataset")
@@ -147,7 +155,7 @@ class Reader:
             return None
         columns = columns_of(self._probes[0].examples[0])
         named = [name for name in (field, *(LABEL_FIELDS if field in LABEL_FIELDS else ())) if name in columns]
-        if named and self._has_library_collator and not (field == "labels" and hasattr(self.split.collator, "mlm")):
+        if named and self.has_library_collator and not (field == "labels" and hasattr(self.split.collator, "mlm")):
             return named[0]
         good = [probe for probe in self._probes if field in probe.fields]
         others = [name for name in columns if not is_mask(name)]
@@ -167,6 +175,15 @@ class Reader:
             if any(field in each.fields for each in self._probes)
             else None
         )
+
+    def stored_place(self, column: str) -> Place:
+        return Place(self.stored, column, in_dataset=True)
+
+    @cached_property
+    def collates_at_random(self) -> bool:
+        with undisturbed(self.split.collator):
+            first, second = (fields_of(self.split.collate(self.first.examples)) for _ in range(2))
+        return not all(name in second and torch.equal(tensor, second[name]) for name, tensor in first.items())
 
     def summary_of(self, field: str) -> ColumnSummary | None:
         place = self.place_of(field)

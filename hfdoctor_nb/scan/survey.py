@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hfdoctor_nb.report import MAX_ROWS_LISTED
-from hfdoctor_nb.scan.chunks import Chunk, Column, Kind
+from hfdoctor_nb.scan.chunks import Chunk, Column, Kind, from_arrow
 from hfdoctor_nb.scan.sources import Source
 from hfdoctor_nb.subject.tensors import IGNORE_INDEX
 
@@ -137,18 +137,24 @@ class Survey:
     rows_read: int
     complete: bool
     unknown_tokens: int = 0
+    text_tokens: int = 0  # all but padding and separators
 
 
-def survey(source: Source, wanted: list[str] | None, unknown_id: int | None) -> Survey:
+def survey(source: Source, wanted: list[str] | None, tokenizer: Any) -> Survey:
     columns: dict[str, ColumnSummary] = {}
-    unknown = 0
+    unknown = text = 0
+    unknown_id = getattr(tokenizer, "unk_token_id", None)
+    framing = {getattr(tokenizer, f"{role}_token_id", None) for role in ("pad", "cls", "sep", "bos", "eos")} - {None}
     for chunk in source.chunks(wanted):
         for name, column in chunk.columns.items():
             summary = columns.setdefault(name, ColumnSummary(column.kind, column.depth))
             summary.add(column, chunk.rows, count_values=not column.depth or "label" in name or name.isdigit())
-        if unknown_id is not None and (ids := chunk.columns.get("input_ids")) is not None:
-            unknown += int(np.count_nonzero(ids.values == unknown_id))
-    return Survey(columns, source.rows_read, source.complete, unknown)
+        if unknown_id is not None and unknown_id not in framing and (ids := chunk.columns.get("input_ids")) is not None:
+            found = int(np.count_nonzero(ids.values == unknown_id))
+            # Padding is counted only where it could matter to the share, since it takes a pass for each id.
+            skipped = sum(int(np.count_nonzero(ids.values == each)) for each in framing) if 100 * found > ids.values.size else 0
+            unknown, text = unknown + found, text + ids.values.size - skipped
+    return Survey(columns, source.rows_read, source.complete, unknown, text)
 
 
 def find_rows(source: Source, columns: list[str], marker: Marker) -> Rows:
@@ -156,4 +162,15 @@ def find_rows(source: Source, columns: list[str], marker: Marker) -> Rows:
     for chunk in source.chunks(columns):
         if columns[0] in chunk.columns and (marked := marker(chunk)) is not None:
             found.add(chunk.rows[marked])
+    return found
+
+
+def rows_filtered_out(dataset: Any, column: str, marker: Callable[[Column], np.ndarray]) -> Rows:
+    """Marked rows that lie in an Arrow dataset's table, but that its last `filter` left out."""
+    found = Rows()
+    if dataset._indices is not None:
+        left_out = np.setdiff1d(np.arange(dataset.data.num_rows), dataset._indices.column(0).to_numpy())
+        for start in range(0, len(left_out), 1000):
+            rows = left_out[start : start + 1000]
+            found.add(rows[marker(from_arrow(dataset.data.table.column(column).take(rows).combine_chunks()))])
     return found

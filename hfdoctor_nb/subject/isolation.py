@@ -79,11 +79,11 @@ def _snapshot(item: Any) -> Callable[[], Any] | None:
     if type(item) is list:
         return functools.partial(item.__delitem__, slice(len(item), None))
     if isinstance(item, dict):
-        return functools.partial(_refill, item, dict(item)) if len(item) <= SMALL_CONTAINER else None
+        return functools.partial(refill, item, dict(item)) if len(item) <= SMALL_CONTAINER else None
     if isinstance(item, types.FunctionType):
         return _snapshot_of_counters(item) if is_users(item) else None
     if (callable(item) or is_users(type(item))) and isinstance(getattr(item, "__dict__", None), dict):
-        return functools.partial(_refill, vars(item), dict(vars(item)))
+        return functools.partial(refill, vars(item), dict(vars(item)))
     return None
 
 
@@ -93,7 +93,7 @@ def _snapshot_of_counters(function: types.FunctionType) -> Callable[[], None]:
     return functools.partial(space.update, numbers)
 
 
-def _refill(mapping: dict, contents: dict) -> None:
+def refill(mapping: dict, contents: dict) -> None:
     for key in [key for key in mapping if key not in contents]:
         del mapping[key]
     for key, value in contents.items():

@@ -51,3 +51,10 @@ def usual_capacity(model: nn.Module, table: nn.Module) -> int:
     """How many tokens a position table holds. Some start counting after the padding row, or after an offset."""
     reserved = getattr(table, "offset", 0) if table.padding_idx is None else table.padding_idx + 1
     return models.rows_of(table) - (reserved if isinstance(reserved, int) else 0) - models.virtual_tokens(model)
+
+
+def capacities(model: nn.Module, decoder: bool) -> dict[int, str]:
+    """How many tokens the encoder's or the decoder's position tables hold, the smallest first, with their names."""
+    paired, tables = models.is_encoder_decoder(model), models.position_tables(model).items()
+    own = ((usual_capacity(model, table), name) for name, table in tables if not paired or decoder == ("decoder" in name))
+    return dict(sorted(own))

@@ -29,6 +29,7 @@ class Subject:
     pipeline: Any = None
     batch: Any = None
     splits: list[Split] = field(default_factory=list)
+    running: Split | None = None  # the split that `evaluate` or `predict` was on
     tokenizer_is_a_guess: bool = False  # one of several in the namespace, with nothing to tie it to this run
 
     @classmethod
@@ -46,7 +47,7 @@ class Subject:
         else:
             raise UsageError(f"hfdoctor examines a Trainer, a model or a pipeline, not {_kind(target)}.")
         if dataset is not None:
-            subject.splits = subject._splits_of(dataset)
+            subject.splits = subject.splits_of(dataset)
         return subject
 
     def _take_trainer(self, trainer: Any) -> None:
@@ -54,11 +55,11 @@ class Subject:
         self.tokenizer = self.tokenizer or trainers.tokenizer_of(trainer)
         self.optimizer, self.scheduler = trainers.optimizer_inside(trainer.optimizer), trainer.lr_scheduler
 
-    def _splits_of(self, data: Any, name: str = "train") -> list[Split]:
+    def splits_of(self, data: Any, name: str = "train") -> list[Split]:
         if isinstance(data, DataLoader):
             return [Split.of_loader(data, name)]
         if isinstance(data, Mapping) and data and all(map(is_arrow, data.values())):
-            return [split for key, part in data.items() for split in self._splits_of(part, str(key))]
+            return [split for key, part in data.items() for split in self.splits_of(part, str(key))]
         if isinstance(data, str | bytes | Mapping) or not (isinstance(data, Iterable) or hasattr(data, "__getitem__")):
             raise UsageError(f"The dataset must be a dataset, a list of rows or a DataLoader, not {_kind(data)}.")
         if self.trainer is not None:

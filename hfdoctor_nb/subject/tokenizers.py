@@ -74,3 +74,10 @@ def own_vocabulary(tokenizer: Any) -> int:
     while size - 1 in added:
         size -= 1
     return size
+
+
+def added_since_loading(tokenizer: Any) -> dict[str, int]:
+    """The tokens that `add_tokens` has put beyond those of the tokenizer's own files."""
+    loaded = {str(token) for token in tokenizer.init_kwargs.get("added_tokens_decoder", {}).values()}
+    added = tokenizer.get_added_vocab().items() if loaded else ()
+    return {token: number for token, number in added if number >= tokenizer.vocab_size and token not in loaded}

@@ -101,11 +101,17 @@ def made_its_optimizer(trainer: Any) -> bool:
     return models.is_a(trainer.optimizer, "AcceleratedOptimizer") and decays == [trainer.args.weight_decay, 0.0]
 
 
+def double_of_scaler(scaler: Any) -> Any:
+    double = object.__new__(type(scaler))
+    vars(double).update(vars(scaler), _per_optimizer_states={})
+    return double
+
+
 class _LoneAccelerator:
     """Stands in for the Accelerator during a replay, in which one process must not wait for the others."""
 
     def __init__(self, real: Any) -> None:
-        self.scaler = getattr(real, "scaler", None)
+        self.scaler = double_of_scaler(real.scaler) if getattr(real, "scaler", None) is not None else None
         self.mixed_precision = real.mixed_precision
         self.num_processes, self.process_index, self.is_main_process = 1, 0, True
         self.device, self.parallelism_config = "cpu", None

@@ -146,12 +146,8 @@ def _length(fields: Fields, names: tuple[str, ...]) -> int:
 
 
 def _presumed_capacity(model: nn.Module, decoder: bool) -> float:
-    paired = models.is_encoder_decoder(model)
-    tables = [
-        each for name, each in models.position_tables(model).items() if not paired or decoder == ("decoder" in name)
-    ]
-    if tables:
-        return min(limits.usual_capacity(model, table) for table in tables)
+    if known := limits.capacities(model, decoder):
+        return min(known)
     name = models.position_setting(model)
     return math.inf if name is None else models.setting(model, name) - models.virtual_tokens(model)
 

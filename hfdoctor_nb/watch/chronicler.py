@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import functools
+import math
 import sys
 import weakref
+from contextlib import suppress
 from typing import Any
 
 import torch
 
 from hfdoctor_nb.subject import trainers
-from hfdoctor_nb.subject.tensors import is_integer, on_device
+from hfdoctor_nb.subject.tensors import Fields, is_integer, on_device
 from hfdoctor_nb.watch.history import Run
 from hfdoctor_nb.watch.recorder import Recorder
-from hfdoctor_nb.watch.steps import Step
+from hfdoctor_nb.watch.twins import read_once
 
 MOST_TIED_ROWS = 3
 
@@ -43,6 +45,8 @@ class Chronicler:
                 run.log(*(_number(logs.get(name)) for name in ("loss", "grad_norm", "learning_rate")))
             elif event == "on_optimizer_step":
                 run.note_learning_rate(_learning_rate(handler.optimizer))
+            elif event == "on_pre_optimizer_step" and not args.deepspeed:
+                run.steps_without_gradients += _has_no_gradient(handler.optimizer)
             run.finished = event == "on_train_end"
 
     def _train_begins(self, trainer: Any) -> None:
@@ -50,7 +54,8 @@ class Chronicler:
             return
         run, size = self._trainers_run, trainer._train_batch_size
         if run is not None and run.owner() is trainer and trainer.args.auto_find_batch_size and size < run.batch_size:
-            run.restart(size, *longest_in(self._recorder.steps[-1] if self._recorder.steps else None))
+            last = self._recorder.steps[-1] if self._recorder.steps else None
+            run.restart(size, *longest_in(last.fields if last else {}, last.origin.rows if last and last.origin else None))
         else:
             run = self.run = Run(trainer, by_trainer=True)
         run.batch_size, self._cell = size, self._recorder.cell
@@ -70,8 +75,21 @@ class Chronicler:
         run.note_learning_rate(_learning_rate(optimizer))
         if self._loss is not None:
             _log(run, self._loss)
-        if all(each.grad is None for group in optimizer.param_groups for each in group["params"]):
-            run.steps_without_gradients += 1
+        run.steps_without_gradients += _has_no_gradient(optimizer)
+
+    def unnoted_run(self) -> Run | None:
+        """The run that has just finished, if it looks as if it went wrong. Each run is returned once."""
+        run = self.run
+        if run is None or not run.finished or run.noted or not run.step or (owner := run.owner()) is None:
+            return None
+        run.noted = True
+        trained = (each for each in (owner.model if run.by_trainer else owner).parameters() if each.requires_grad)
+        # A NaN gradient reaches every layer, so the smallest weight tells. Few runs log their loss often enough to.
+        probe = min((each for each in trained if type(each) is torch.nn.Parameter), key=torch.numel, default=None)
+        if probe is not None and not probe.is_meta:
+            with suppress(RuntimeError):  # a dead device
+                run.weights_are_nan = bool(read_once(probe.detach().isnan().any()))
+        return run if run.looks_wrong else None
 
     def _own_loop(self) -> Run | None:
         """The run of a hand-written loop. It begins with the first `backward` of a cell."""
@@ -86,17 +104,19 @@ class Chronicler:
         return self.run
 
 
-def longest_in(step: Step | None) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """The shape of a step's largest tensor, and the dataset rows that made it so long."""
-    if step is None or not step.fields:
-        return (), ()
-    shape = max((tuple(each.shape) for each in step.fields.values()), key=lambda shape: torch.Size(shape).numel())
-    mask, rows = step.fields.get("attention_mask"), step.origin and step.origin.rows
+def longest_in(fields: Fields, rows: tuple[int, ...] | None) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The shape of a batch's largest tensor, and the dataset rows that made it so long."""
+    shape = max((tuple(each.shape) for each in fields.values()), key=math.prod, default=())
+    mask: Any = fields.get("attention_mask")
     if not rows or not is_integer(mask) or mask.dim() != 2 or len(mask) != len(rows):
         return shape, ()
     lengths = mask.sum(-1).tolist()
     longest = [row for row, length in zip(rows, lengths, strict=True) if length == max(lengths)]
     return shape, tuple(longest) if len(longest) <= MOST_TIED_ROWS else ()
+
+
+def _has_no_gradient(optimizer: Any) -> bool:
+    return all(each.grad is None for group in optimizer.param_groups for each in group["params"])
 
 
 def _log(run: Run, loss: float) -> None:

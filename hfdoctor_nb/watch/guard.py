@@ -20,8 +20,8 @@ from hfdoctor_nb.watch.bounds import Bounds
 from hfdoctor_nb.watch.steps import Step
 from hfdoctor_nb.watch.tape import Tape
 
-# Raises BatchError. It gets the step, its replay if there was one, and the op whose floats were refused if any.
-Stop = Callable[[Step, "Outcome | None", "str | None"], None]
+# Raises BatchError. It gets the replay if there was one, and the op whose floats were refused if any.
+Stop = Callable[["Outcome | None", "str | None"], None]
 
 
 class Guard:
@@ -57,7 +57,7 @@ class Guard:
     def _judge(self, step: Step, program: Program, inputs: Fields, bounds: Bounds) -> None:
         outcome = replay(step.model(), program, self._buffer_values)
         if outcome.faults:
-            self._stop(step, outcome, None)
+            self._stop(outcome, None)
         bounds.clear(inputs, outcome)
 
     def check_op(self, step: Step, tape: Tape, function: Any, args: tuple, kwargs: dict) -> None:
@@ -68,13 +68,13 @@ class Guard:
                 continue
             values = tape.on_host(tape.placeholder(index))
             if values is not None and outside(values.numpy(), *span).any() and outside(index, *span).any():
-                self._stop(step, None, None)
+                self._stop(None, None)
         if function in screens.CHECKS_FLOATS and self._doubts(step, tape, function, args):
-            self.check_floats(step, function, args, kwargs)
+            self.check_floats(function, args, kwargs)
 
-    def check_floats(self, step: Step, function: Any, args: tuple, kwargs: dict) -> None:
+    def check_floats(self, function: Any, args: tuple, kwargs: dict) -> None:
         if function in screens.CHECKS_FLOATS and (op := screens.refused_probabilities(function, args, kwargs)):
-            self._stop(step, None, op)
+            self._stop(None, op)
 
     @staticmethod
     def _doubts(step: Step, tape: Tape, function: Any, args: tuple) -> bool:

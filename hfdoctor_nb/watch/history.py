@@ -33,7 +33,7 @@ class Run:
         self.optimizer: Any = None  # a weak reference
         self.points: list[RunPoint] = []
         self.restarts: list[Restart] = []
-        self.finished = self.noted = False
+        self.finished = self.noted = self.weights_are_nan = False
         self.batch_size = self.step = 0
         self.epoch = 0.0
         self.first_nan_step: int | None = None  # cleared again by a later, finite loss
@@ -79,8 +79,15 @@ class Run:
 
     @property
     def looks_wrong(self) -> bool:
-        stalled = self.any_gradient_logged is False or self.steps_without_gradients == self.step > 0
-        return bool(self.restarts) or self.first_nan_step is not None or stalled or self.ran_out_of_schedule
+        return bool(self.restarts) or self.went_nan or self.had_no_gradients or self.ran_out_of_schedule
+
+    @property
+    def went_nan(self) -> bool:
+        return self.first_nan_step is not None or self.weights_are_nan
+
+    @property
+    def had_no_gradients(self) -> bool:
+        return self.any_gradient_logged is False or self.steps_without_gradients >= self.step > 0
 
     @property
     def ran_out_of_schedule(self) -> bool:

@@ -167,6 +167,8 @@ class Recorder:
             fresh = self.twins.fetch([tensor for _, tensor in tensors], [tensor for _, tensor in nearby.values()])
             if fresh is None or not tensors:
                 return
+            for earlier in self.steps if fresh else ():
+                earlier.may_be_in_flight = False
             tape = Tape(self.twins, torch.is_grad_enabled())
             tape.names = {key: name for key, (name, _) in nearby.items()}
             step = self._begin(model, tape, [tensor for _, tensor in tensors], met.count_call())
@@ -191,7 +193,7 @@ class Recorder:
         if step is None:
             return None
         if tape is None or self._call is not None:  # sampling, or the inside of a model whose floats are in doubt
-            self._guard.check_floats(step, function, args, kwargs)
+            self._guard.check_floats(function, args, kwargs)
             return None
         if len(tape.program.ops) >= MOST_OPS or (op := tape.describe(function, args, kwargs)) is None:
             return None

@@ -36,6 +36,7 @@ class Step:
     origin: Origin | None = None
     trainer: Any = None  # a weak reference
     generation: Generation | None = None
+    may_be_in_flight: bool = True  # False once the device has answered after it
 
     @property
     def fields(self) -> Fields:

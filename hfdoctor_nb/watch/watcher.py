@@ -20,6 +20,10 @@ class Watcher:
         self.patches: Patches | None = None
         self._stop, self._users = stop, 0
 
+    @property
+    def is_nested(self) -> bool:
+        return self._users > 1
+
     def start(self) -> None:
         self._users += 1
         if self._users == 1:

@@ -1,0 +1,64 @@
+"""Range checks against the live tables, for a batch whose replay stopped before it met an index."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import nn
+
+from hfdoctor_nb.replay.outcome import Fault, Outcome
+from hfdoctor_nb.replay.program import Program
+from hfdoctor_nb.subject import limits, models
+from hfdoctor_nb.subject.tensors import Fields, first_index, is_integer, outside
+
+
+def value_faults(model: nn.Module, fields: Fields, outcome: Outcome) -> list[Fault]:
+    faults = []
+    passed = {use.field for use in outcome.uses}
+    for name, values in fields.items():
+        span = limits.usual_range(model, name) if is_integer(values) and name not in passed else None
+        is_label = name in limits.LABEL_FIELDS
+        if span is None or (is_label and span.high == 1):
+            continue
+        refused = outside(values, span.low, span.high, span.ignore)
+        for placeholder in models.placeholder_ids(model).values():
+            refused &= values != placeholder
+        if (index := first_index(refused)) is not None:
+            value, module = int(values[index]), models.module_name(model, span.module)
+            op = "cross_entropy" if is_label else "embedding"
+            facts = (value, span.low, span.high, span.ignore, module, name, index, value)
+            faults.append(Fault(op, "value", *facts, replayed=False))
+    return faults
+
+
+def length_fault(model: nn.Module, program: Program, outcome: Outcome, replay: Callable[[Program], Outcome]) -> Fault | None:
+    """Some models refuse a long row with a shape error of their own. If the cut batch runs, the length was it."""
+    paired = models.is_encoder_decoder(model)
+    for decoder in (False, True) if paired else (False,):
+        names = [name for name in limits.length_fields(model, decoder) if len(_shape(program, name)) > 1]
+        length = max((_shape(program, name)[-1] for name in names), default=0)
+        tables = limits.capacities(model, decoder).items()
+        sizes = [(capacity, models.rows_of(models.tables(model)[name]), name) for capacity, name in tables]
+        if not sizes and (setting := models.position_setting(model)):
+            sizes = [(models.setting(model, setting), models.setting(model, setting), None)]  # type: ignore[list-item]
+        for capacity, rows, name in sorted(sizes, key=lambda size: -size[0]):
+            if not 0 < capacity < length:
+                continue
+            cured = replay(program.with_fields(_cut(program.fields, length, capacity))).error is None
+            if cured or (name is not None and outcome.error_is_ours):
+                place = {"index": (capacity,), "capacity": capacity, "in_decoder": decoder, "replayed": cured}
+                return Fault("embedding", "position", rows, limit=rows, module=name, **place)  # type: ignore[arg-type]
+    return None
+
+
+def _shape(program: Program, name: str) -> tuple[int, ...]:
+    return tuple(program.fields[name].shape) if name in program.fields else ()
+
+
+def _cut(fields: Fields, length: int, capacity: int) -> Fields:
+    def cut(values: Any) -> Any:
+        long = [dim for dim, size in enumerate(values.shape) if dim and size == length]
+        return values.narrow(long[-1], 0, capacity).contiguous() if long and hasattr(values, "narrow") else values
+
+    return {name: cut(values) for name, values in fields.items()}

@@ -1,0 +1,255 @@
+"""All that can be learned about a subject. Each part is gathered when a rule first asks for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from hfdoctor_nb.errors import UsageError, attempt
+from hfdoctor_nb.evidence import direct
+from hfdoctor_nb.evidence.incident import Incident
+from hfdoctor_nb.evidence.offence import Offence, Topic
+from hfdoctor_nb.evidence.scene import Record
+from hfdoctor_nb.evidence.trial import Loop, Trial, loader_keys, loop_program_for, program_for
+from hfdoctor_nb.progress import Progress
+from hfdoctor_nb.replay.outcome import Outcome
+from hfdoctor_nb.replay.process import RealReplay, replay_in_process
+from hfdoctor_nb.replay.program import Program
+from hfdoctor_nb.replay.weightless import replay
+from hfdoctor_nb.scan.reader import Reader, Sample
+from hfdoctor_nb.subject import models
+from hfdoctor_nb.subject.reach import is_users
+from hfdoctor_nb.subject.splits import Split
+from hfdoctor_nb.subject.subject import Subject
+from hfdoctor_nb.subject.tensors import fields_of
+from hfdoctor_nb.watch.steps import Step
+
+SCAN_SECONDS = 10.0
+MOST_EXTREME_BATCHES = 6
+STEPS_IN_FLIGHT = 4  # how far back an assert may lie when it surfaces
+UNASKED_REPLAY_SECONDS = 90
+
+
+@dataclass(eq=False)
+class Evidence:
+    subject: Subject
+    record: Record = field(default_factory=Record)
+    incident: Incident | None = None
+    scan_seconds: float = SCAN_SECONDS
+    progress: Progress = field(default_factory=Progress)
+    guard_outcome: Outcome | None = None  # the guard's own replay, which need not be made again
+    known_loop: Loop | None = None  # from an earlier examination, for a copy of the model that has never run
+    rows_to_try: dict[str, tuple[int, ...]] = field(default_factory=dict)  # one more batch, by split
+    skipped: list[str] = field(default_factory=list)
+    real_replay: RealReplay | None = None
+
+    @property
+    def model(self) -> Any:
+        return self.subject.model
+
+    @property
+    def trainer(self) -> Any:
+        return self.subject.trainer
+
+    @property
+    def tokenizer(self) -> Any:
+        return self.subject.tokenizer
+
+    def error_says(self, pattern: str) -> Any:
+        return self.incident and self.incident.says(pattern)
+
+    def skip(self, line: str) -> None:
+        if line not in self.skipped:
+            self.skipped.append(line)
+
+    @cached_property
+    def readers(self) -> list[Reader]:
+        readers = []
+        for split in self.subject.splits:
+            with attempt(f"the {split.name} data", self.skipped):
+                if split.is_one_shot:
+                    self.skip(f"the {split.name} data (it can be read only once, and reading it would use it up)")
+                elif split.size != 0:
+                    readers.append(Reader(split, self.scan_seconds, self.progress.scanned, self.tokenizer))
+        return readers
+
+    @property
+    def training_readers(self) -> list[Reader]:
+        """The data that the set-up rules look at. A pipeline prepares its own."""
+        return self.readers if self.subject.pipeline is None else []
+
+    @cached_property
+    def samples(self) -> list[Sample]:
+        """The first batch of each split, the batches of its extreme rows, and the one that a loader failed on."""
+        found = []
+        for reader in self.training_readers:
+            found.append(reader.first)
+            size, failed = reader.split.batch_size, self.record.failed_fetch
+            if self.incident and failed and failed.rows and reader.split is self._running_split(failed.loader()):
+                found.append(reader.sample(failed.rows))
+            if reader.split.name in self.rows_to_try:
+                found.append(reader.sample(self.rows_to_try[reader.split.name]))
+            with attempt(f"the scan of the {reader.split.name} data", self.skipped):
+                rest = [row for row in reader.extreme_rows if row not in reader.first.rows]
+                for start in range(0, len(rest), size)[:MOST_EXTREME_BATCHES]:
+                    # A full batch, since padding and the shapes in a hand-written loss depend on it.
+                    found.append(reader.sample([*rest[start : start + size], *reader.first.rows][:size]))
+        return found
+
+    def samples_of(self, reader: Reader) -> list[Sample]:
+        return [sample for sample in self.samples if sample.split is reader.split]
+
+    @cached_property
+    def recorded(self) -> Trial | None:
+        """The step that failed, or else the last one."""
+        steps = self.record.steps
+        if not steps:
+            return None
+        newest = self.replay_step(steps[-1], self.guard_outcome)
+        if self.incident is None or not self.incident.device_is_dead or steps[-1].trainer is not None:
+            newest.is_failure = self.incident is not None and self.record.failed_fetch is None
+            return newest
+        # The device reports late, so the first bad batch of the last few is the one that killed it.
+        earlier = (self.replay_step(step) for step in steps[-STEPS_IN_FLIGHT:-1] if step.may_be_in_flight)
+        culprit = next((trial for trial in earlier if trial.outcome.faults or _has_nan(trial)), newest)
+        culprit.is_failure = True
+        return culprit
+
+    @property
+    def failure(self) -> Trial | None:
+        return self.recorded if self.recorded is not None and self.recorded.is_failure else None
+
+    @property
+    def loop(self) -> Loop | None:
+        return self.known_loop or (Loop.of(self.recorded) if self.trainer is None and self.recorded else None)
+
+    @cached_property
+    def dry_runs(self) -> list[Trial]:
+        trials: list[Trial] = []
+        if self.model is None:
+            return trials
+        if self.subject.batch is not None:
+            with attempt("the replay of the given batch", self.skipped):
+                trials.append(self._try(program_for(self.subject, self.subject.batch, training=True)))
+        loop = self.loop
+        for sample in self.samples:
+            if sample.error is not None or not fields_of(sample.batch):
+                continue
+            with attempt(f"a dry run on the {sample.split.name} data", self.skipped):
+                training = sample.split.name == "train"
+                if self.trainer is not None:
+                    program: Program | None = program_for(self.subject, sample.batch, training)
+                else:
+                    program = loop_program_for(self.subject, sample, loop, training)
+                if program is None:
+                    self.skip(f"a dry run on the {sample.split.name} data (how its batches reach the model is unknown)")
+                    continue
+                trials.append(trial := self._try(program))
+                trial.split, trial.rows = sample.split, sample.rows
+                trial.keys = loop.keys if loop is not None and self.trainer is None else {}
+        return trials
+
+    @property
+    def trials(self) -> list[Trial]:
+        """The failing batch first. Under a Trainer, an earlier step counts only if it is the one that failed."""
+        stale = self.recorded is not None and self.trainer is not None and not self.recorded.is_failure
+        return [*([] if stale or self.recorded is None else [self.recorded]), *self.dry_runs]
+
+    @property
+    def training_trials(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.program.training]
+
+    def offences(self, topic: Topic) -> Iterator[Offence]:
+        return (offence for offence in self._offences if offence.topic == topic)
+
+    @cached_property
+    def _offences(self) -> list[Offence]:
+        found: list[Offence] = []
+        for trial in self.trials:
+            for fault in trial.outcome.faults:
+                offence = Offence(fault, trial, self.tokenizer, self.readers)
+                if not any(_is_same_fault(offence, earlier) for earlier in found):
+                    found.append(offence)
+        return found
+
+    def replay_for_real(self) -> RealReplay | None:
+        """The failing batch with real kernels: on the CPU, and if that runs cleanly, on the device."""
+        trial = self.failure
+        if self.real_replay is not None or trial is None or trial.step is None:
+            return self.real_replay
+        for place in ("cpu", "device") if self.incident and self.incident.device_is_dead else ("cpu",):
+            try:
+                options = (self.record.buffer_values, self.progress.say, UNASKED_REPLAY_SECONDS)
+                self.real_replay = replay_in_process(trial.model, trial.step.real_program, place, *options)  # type: ignore[arg-type]
+            except UsageError as error:
+                self.skip(f"a replay with real kernels ({error})")
+                break
+            if not self.real_replay.outcome.completed:
+                break
+        return self.real_replay
+
+    def settle(self) -> None:
+        """If the weightless replay cannot explain an assert, let real kernels find the op."""
+        trial = self.failure
+        if trial is None or trial.outcome.faults or trial.outcome.float_checks or not self.incident:
+            return
+        sampling = trial.step is not None and trial.step.generation is not None
+        in_model = any(True for _ in self.incident.locals_of("_call_impl"))
+        unexplained = self.incident.device_is_dead or (self.incident.kind == "index" and in_model)
+        if unexplained and not sampling and (real := self.replay_for_real()) is not None:
+            trial.outcome.faults = real.outcome.faults
+
+    def _running_split(self, loader: Any) -> Split | None:
+        if self.trainer is not None:
+            return self.subject.running or next((each for each in self.subject.splits if each.name == "train"), None)
+        return next((each for each in self.subject.splits if loader is not None and each.dataset is loader.dataset), None)
+
+    def source_of(self, step: Step) -> tuple[Split | None, tuple[int, ...] | None]:
+        """The split and the rows that a recorded batch came from, as far as they are known."""
+        origin = self.record.origin_of(step)
+        split = self._running_split(origin and origin.loader())
+        if self.trainer is not None and step.recorded.training:
+            split = next((each for each in self.subject.splits if each.name == "train"), None)
+        elif self.trainer is not None and self.subject.running is None:
+            return None, None
+        cuts_inputs_up = self.subject.pipeline is not None and split is not None and split.size is None
+        return split, None if origin is None or cuts_inputs_up else origin.rows
+
+    def replay_step(self, step: Step, outcome: Outcome | None = None) -> Trial:
+        trial, fetch = self._try(step.program, step.model(), outcome), self.record.fetches.get(step)
+        trial.step, (trial.split, trial.rows) = step, self.source_of(step)
+        trial.keys = loader_keys(step.fields, fetch.fields) if fetch is not None else {}
+        return trial
+
+    def _try(self, program: Program, model: Any = None, outcome: Outcome | None = None) -> Trial:
+        model = models.unwrap(self.model) if model is None else model
+
+        def run(program: Program) -> Outcome:
+            return replay(model, program, self.record.buffer_values)
+
+        outcome = outcome or run(program)
+        if outcome.error is not None and not outcome.faults:
+            # The user's own class may remap ids, so there a range check counts only after an index error.
+            if not is_users(type(models.task_model(model))) or (self.incident and self.incident.is_about_an_index):
+                too_long = direct.length_fault(model, program, outcome, run)
+                outcome.faults = [too_long] if too_long else direct.value_faults(model, program.fields, outcome)
+            if not any(fault.replayed for fault in outcome.faults):
+                self.skip(f"the rest of a replay, which stopped at {outcome.error}; ranges were checked directly")
+        return Trial(model, program, outcome)
+
+
+def _has_nan(trial: Trial) -> bool:
+    return any(check.nan_field for check in trial.outcome.float_checks)
+
+
+def _is_same_fault(offence: Offence, earlier: Offence) -> bool:
+    """A bad token is bad as an input and again as a label, and in every batch that holds it."""
+    if offence.topic != earlier.topic:
+        return False
+    if offence.topic == "position":
+        return offence.fault.in_decoder == earlier.fault.in_decoder
+    if offence.topic == "label":
+        return offence.field == earlier.field and (offence.value < 0) == (earlier.value < 0)
+    return offence.topic != "other" or offence.field == earlier.field

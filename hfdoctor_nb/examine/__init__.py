@@ -1,0 +1,1 @@
+"""From evidence to a report: running the rules, proving their fixes, and laying out the exhibits."""

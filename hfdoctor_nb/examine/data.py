@@ -1,0 +1,60 @@
+"""The data as a report shows it: histograms, each column's fate, and how much was read."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.exhibits import ColumnFate, Histogram, SplitView
+from hfdoctor_nb.scan.reader import Reader
+from hfdoctor_nb.subject import limits, models
+from hfdoctor_nb.subject.tensors import IGNORE_INDEX
+
+MOST_BINS = 40
+
+
+def split_view(evidence: Evidence, reader: Reader) -> SplitView:
+    survey, model = reader.survey_of(reader.batch_source), evidence.model
+    keys = evidence.loop.keys if evidence.loop else {}
+    histograms = []
+    for field in ("input_ids", "labels"):
+        summary = reader.summary_of(keys.get(field, field)) or survey.columns.get(field)
+        if summary is None or model is None:
+            continue
+        decoder = field == "labels" and models.is_encoder_decoder(model)
+        if summary.lengths and (field == "input_ids" or decoder):
+            overflow = (each.capacity for each in evidence.offences("position") if each.fault.in_decoder == decoder)
+            tables = limits.capacities(model, decoder)
+            histograms.append(_histogram(field, "length", summary.lengths, next((each + 1 for each in (*overflow, *tables)), None)))
+        elif field == "labels" and summary.distinct and models.vocabulary_head(model) is None:
+            usual = limits.usual_range(model, field)
+            limit = next((each.limit for each in evidence.offences("label")), usual and usual.high)
+            counts = Counter({value: number for value, number in summary.distinct.items() if value != IGNORE_INDEX})
+            histograms += [_histogram(field, "label", counts, limit)] * bool(counts)
+    return SplitView(reader.split.name, survey.rows_read, reader.split.size, survey.complete, tuple(histograms))
+
+
+def _histogram(field: str, measure: str, counts: Counter[int], limit: int | None) -> Histogram:
+    low, high = min(counts), max(counts)
+    width = 1 if measure == "label" and len(counts) <= MOST_BINS else (high - low) // MOST_BINS + 1
+    edge = low if limit is None else limit  # No bin straddles the limit.
+    bins: Counter[int] = Counter()
+    for value, number in counts.items():
+        bins[edge + (value - edge) // width * width] += number
+    starts = sorted(bins)
+    lows, highs = tuple(max(each, low) for each in starts), tuple(min(each + width - 1, high) for each in starts)
+    return Histogram(field, measure, lows, highs, tuple(bins[each] for each in starts), limit)  # type: ignore[arg-type]
+
+
+def column_fates(reader: Reader) -> tuple[ColumnFate, ...]:
+    split, batch = reader.split, reader.first.fields
+    stored = list(split.dataset.column_names if split.is_arrow else reader.first_row)
+    fates = []
+    for name in stored:
+        kept = split.kept_columns is None or name in split.kept_columns
+        arrives = name in batch or (name in limits.LABEL_FIELDS and "labels" in batch)
+        stuck = kept and reader.first.error is not None
+        note = "`forward` does not name it" if not kept else "no batch could be made" if stuck else ""
+        fates.append(ColumnFate(name, True, kept, kept and arrives, note))
+    renamed = {"labels"} if any(name in limits.LABEL_FIELDS for name in stored) else set()
+    return (*fates, *(ColumnFate(name, False, False, True) for name in batch if name not in {*stored, *renamed}))

@@ -1,0 +1,88 @@
+"""Acting on a finished examination: applying a fix, replaying its batch, and looking up a row."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, Literal
+
+from hfdoctor_nb.errors import UsageError, one_line
+from hfdoctor_nb.examine import batches, occasions
+from hfdoctor_nb.examine.examination import Examination, describe_replay
+from hfdoctor_nb.exhibits import BatchView
+from hfdoctor_nb.fixes.transaction import transaction
+from hfdoctor_nb.progress import Progress
+from hfdoctor_nb.replay.process import replay_in_process
+from hfdoctor_nb.report import Fix, Report
+from hfdoctor_nb.scan.reader import Reader
+from hfdoctor_nb.secrets import scrub
+from hfdoctor_nb.subject import models
+from hfdoctor_nb.subject.isolation import unwatched
+from hfdoctor_nb.subject.names import Names
+from hfdoctor_nb.subject.subject import Subject
+from hfdoctor_nb.subject.tensors import default_device, device_error
+from hfdoctor_nb.watch.hooks import Hooks
+from hfdoctor_nb.watch.twins import Twins
+from hfdoctor_nb.wording import count
+
+
+def chosen_fix(examination: Examination, number: int, namespace: dict[str, Any]) -> Fix:
+    """The fix, if it can be applied here and now."""
+    fixes = examination.report.fixes
+    if not 1 <= number <= len(fixes):
+        raise UsageError(f"There is no fix {number}: the last report has {count(len(fixes), 'fix')}.")
+    subject = _subject(examination, namespace)
+    devices = (default_device(), None if subject.model is None else models.device_of(subject.model))
+    if any(device_error(device) is not None for device in devices):
+        raise UsageError("The device is dead, so a restart of the kernel comes first. Then make the change in your cells.")
+    if not fixes[number - 1].runnable:
+        raise UsageError(f"Fix {number} is a change to make in your own code, so it cannot be applied for you.")
+    return fixes[number - 1]
+
+
+def apply_fix(examination: Examination, number: int, namespace: dict[str, Any], hooks: Hooks | None, progress: Progress) -> Examination:
+    fix = chosen_fix(examination, number, namespace)
+    progress.say(f"applying: {fix.title}")
+    try:
+        with unwatched(), transaction(_subject(examination, namespace), namespace):
+            exec(compile(fix.code, "<hfdoctor fix>", "exec"), namespace)
+    except Exception as error:
+        raise UsageError(f"The fix failed, and everything is as it was before it ({one_line(error)}).") from None
+    notice = f"Applied: {fix.title}. Run your cell again. {fix.lasting and f'So that it lasts: {fix.lasting}'}".strip()
+    subject = _subject(examination, namespace)
+    after = Examination(Report()) if subject.model is None else occasions.on_request(subject, hooks, False, progress, with_history=False)
+    after.report = dataclasses.replace(after.report, notices=(notice, *after.report.notices))
+    return after
+
+
+def replay(examination: Examination, on: Literal["cpu", "device"], hooks: Hooks | None, progress: Progress) -> Examination:
+    if examination.program is None:
+        raise UsageError("The last report has no batch to replay.")
+    if (model := examination.model()) is None:
+        raise UsageError("The model that this report is about is no longer in memory.")
+    twins = Twins() if hooks is None else hooks.recorder.twins
+    with unwatched():
+        real = replay_in_process(model, examination.program, on, twins.buffer_values, progress.say)
+    return dataclasses.replace(examination, report=scrub(dataclasses.replace(examination.report, replay=describe_replay(real))))
+
+
+def dataset_row(examination: Examination, split_name: str, row: int, namespace: dict[str, Any]) -> BatchView:
+    subject = _subject(examination, namespace)
+    split = next((each for each in subject.splits if each.name == split_name), None)
+    if split is None or split.is_one_shot:
+        raise UsageError(f"The {split_name} data cannot be read again.")
+    subject.look_around()
+    reader = Reader(split, 0, Progress().scanned, None)
+    sample = reader.sample([row]) if row >= 0 and (split.size is None or row < split.size) else None
+    if sample is None or not (sample.examples or sample.error):
+        raise UsageError(f"The {split_name} data has no row {row}" + ("." if split.size is None else f": its rows are 0 to {split.size - 1}."))
+    if sample.error is not None:
+        raise UsageError(f"Row {row} cannot be made into a batch ({sample.error}).")
+    names = {key: name for name, key in examination.loader_keys.items()}
+    fields = {names.get(key, key): values for key, values in sample.fields.items()}
+    return batches.batch_view(subject, f"{split_name} row {row}", fields, reader, (row,))
+
+
+def _subject(examination: Examination, namespace: dict[str, Any]) -> Subject:
+    if examination.cast is None:
+        raise UsageError("This report comes from another kernel, so its objects are gone. Run `%hfdoctor` to examine the new ones.")
+    return examination.cast.subject_in(namespace) if examination.cast.has_model else Subject(Names(namespace))

@@ -1,0 +1,96 @@
+"""Deciding whether a fix may be called verified."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from contextlib import suppress
+
+from hfdoctor_nb.errors import debugging
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.examine.verdict import Verdict, verdicts
+from hfdoctor_nb.fixes.cast import Cast
+from hfdoctor_nb.fixes.rehearsal import rehearse
+from hfdoctor_nb.fixes.remedy import Remedy, names_bound, names_read
+from hfdoctor_nb.replay.program import TrainerProgram
+from hfdoctor_nb.replay.weightless import replay
+from hfdoctor_nb.report import Fix
+from hfdoctor_nb.subject import models
+from hfdoctor_nb.wording import code_listing
+
+MOST_BYTES_REWRITTEN = 64 << 20
+
+
+def to_fix(remedy: Remedy, verdict: Verdict, evidence: Evidence, cell: str, try_it: bool) -> Fix:
+    """`cell` is the source of the cell that failed, if one did."""
+    known = evidence.subject.names.variables.keys() | vars(builtins).keys()
+    runnable = remedy.runnable and names_read(remedy.code) - _loose_names(remedy.code) <= known
+    lasting, rebuilt = remedy.lasting, _rebuilt_by(cell, remedy, evidence) if runnable else []
+    if rebuilt:
+        lasting = f"The failed cell makes {code_listing(rebuilt)} anew, which would undo this. {lasting}"
+    verified = try_it and runnable and remedy.provable and not rebuilt and _works(remedy, verdict, evidence)
+    return Fix(remedy.title, remedy.code, verified, remedy.cost, lasting, runnable)
+
+
+def _loose_names(code: str) -> set[str]:
+    """Names that the code sets before it reads them, such as loop variables."""
+    nodes = sorted(
+        (node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)),
+        key=lambda node: (node.lineno, isinstance(node.ctx, ast.Store)),
+    )
+    first_use = {node.id: node for node in reversed(nodes)}
+    looped = (node.target for node in ast.walk(ast.parse(code)) if isinstance(node, ast.comprehension))
+    in_comprehensions = {name.id for target in looped for name in ast.walk(target) if isinstance(name, ast.Name)}
+    return {name for name, node in first_use.items() if isinstance(node.ctx, ast.Store)} | in_comprehensions
+
+
+def _rebuilt_by(cell: str, remedy: Remedy, evidence: Evidence) -> list[str]:
+    """The mended variables that running the cell again would replace."""
+    subject = evidence.subject
+    try:
+        bound = names_bound(cell)
+    except SyntaxError:
+        return []
+    mended = (names_read(remedy.code) - _loose_names(remedy.code) | names_bound(remedy.code)) & subject.names.variables.keys()
+    holders = {subject.names.of(each) for each in (subject.trainer, subject.optimizer, *(split.loader for split in subject.splits))}
+    # A new Trainer or loader is fine if it is made from a mended model or dataset.
+    carried = (names_bound(remedy.code) & mended) - holders or (not remedy.changes_batches and subject.names.of(subject.model) in mended)
+    return sorted(bound & (mended - holders if carried else mended))
+
+
+def _works(remedy: Remedy, verdict: Verdict, evidence: Evidence) -> bool:
+    subject = evidence.subject
+    if subject.model is None:
+        return False
+    rewritten = sum(split.dataset.data.nbytes for split in subject.splits if split.is_arrow) if ".map(" in remedy.code else 0
+    if rewritten > MOST_BYTES_REWRITTEN and evidence.scan_seconds != float("inf"):
+        evidence.skip("a trial of the fix that rewrites the data (the data is large; --full tries it)")
+        return False
+    evidence.progress.say(f"trying a fix on a copy: {remedy.title}")
+    with suppress(*([] if debugging() else [Exception])):
+        namespace = rehearse(subject, remedy, evidence.record.buffer_values)
+        mended = Cast(subject).subject_in(namespace)
+        if models.unwrap(mended.model) is models.unwrap(subject.model):
+            return False  # The model has no name by which its copy could be put in its place.
+        mended.batch = None if remedy.changes_batches else subject.batch
+        after = Evidence(mended, scan_seconds=evidence.scan_seconds, known_loop=evidence.loop)
+        after.rows_to_try = _failing_rows(verdict, evidence, after)
+        remaining = verdicts(after)
+        if any(each.claim.severity == "error" or each.rule is verdict.rule for each in remaining):
+            return False
+        outcomes = [trial.outcome for trial in after.trials]
+        trial = verdict.claim.trial or evidence.failure
+        if trial is not None and not remedy.changes_batches and not isinstance(trial.program, TrainerProgram):
+            outcomes.append(replay(mended.model, trial.program))
+        all_read = len(after.readers) == len(mended.splits) and all(each.survey_of(each.batch_source).complete for each in after.readers)
+        return bool(outcomes) and all(each.completed for each in outcomes) and all_read and not after.skipped
+    return False
+
+
+def _failing_rows(verdict: Verdict, before: Evidence, after: Evidence) -> dict[str, tuple[int, ...]]:
+    """The failing batch, to be made again. If rows were dropped it no longer exists, and the numbers have moved."""
+    trial = verdict.claim.trial or before.failure
+    if trial is None or trial.split is None or not trial.rows:
+        return {}
+    same_rows = any(split.name == trial.split.name and split.size == trial.split.size for split in after.subject.splits)
+    return {trial.split.name: trial.rows} if same_rows and trial.split.size is not None else {}

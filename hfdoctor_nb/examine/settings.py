@@ -1,0 +1,85 @@
+"""The tokenizer, the config and the live modules side by side, and the full configs."""
+
+from __future__ import annotations
+
+import enum
+import re
+from collections import Counter
+from typing import Any
+
+from hfdoctor_nb.exhibits import Configs, Setting
+from hfdoctor_nb.subject import limits, models
+from hfdoctor_nb.subject.subject import Subject
+from hfdoctor_nb.subject.tokenizers import length_limit
+
+LONGEST_VALUE = 300
+_SECRET = re.compile(r"(hub|auth|access|api)_?(token|key)$|^token$|password|secret")
+
+
+def configs_of(subject: Subject) -> Configs:
+    tokenizer, sections = subject.tokenizer, {}
+    if tokenizer is not None:
+        shown = ("name_or_path", "model_max_length", "padding_side", "truncation_side", "vocab_size")
+        sections["Tokenizer"] = {"class": type(tokenizer).__name__, **{name: getattr(tokenizer, name, None) for name in shown}}
+        sections["Tokenizer"].update(tokenizer.special_tokens_map)
+    if subject.model is not None and (config := models.config_of(subject.model)) is not None:
+        sections["Model config"] = vars(config)
+    for name, adapter in getattr(subject.model, "peft_config", {}).items():
+        sections[f"Adapter {name}"] = vars(adapter)
+    if subject.trainer is not None:
+        sections["Training arguments"] = vars(subject.trainer.args)
+    texts = {title: _section(values) for title, values in sections.items()}
+    return Configs(tuple(_settings(subject)) if subject.model is not None else (), texts)
+
+
+def _section(values: dict[str, Any]) -> dict[str, str]:
+    public = (name for name in values if not name.startswith("_") or name == "_name_or_path")
+    return {name: _text(values[name]) for name in sorted(public) if not _SECRET.search(name)}
+
+
+def _text(value: Any) -> str:
+    try:
+        text = str(value.value if isinstance(value, enum.Enum) else value)
+    except Exception:
+        text = f"({type(value).__name__}, which cannot be printed)"
+    return text if len(text) <= LONGEST_VALUE else text[: LONGEST_VALUE - 1] + "…"
+
+
+def _row(name: str, tokenizer: Any, config: Any, modules: Any, disagrees: Any = False) -> Setting:
+    tokenizer, config, modules = (None if each is None else _text(each) for each in (tokenizer, config, modules))
+    return Setting(name, tokenizer, config, modules, bool(disagrees))
+
+
+def _differ(*values: Any) -> bool:
+    return len({value for value in values if value is not None}) > 1
+
+
+def _settings(subject: Subject) -> list[Setting]:
+    model, tokenizer = subject.model, subject.tokenizer
+    table, positions = models.token_table(model), list(models.position_tables(model).values())
+    rows, size = table is not None and models.rows_of(table) or None, None if tokenizer is None else len(tokenizer)
+    configured = models.setting(model, "vocab_size")
+    # A table may be larger than the tokenizer.
+    found = [_row("Vocabulary size", size, configured, rows, (size and rows and size > rows) or _differ(configured, rows))]
+    for title, name in (("Pad id", "pad_token_id"), ("Start id", "bos_token_id"), ("End id", "eos_token_id")):
+        own, given = getattr(tokenizer, name, None), models.setting(model, name)
+        live = getattr(table, "padding_idx", None) if name == "pad_token_id" else None
+        found.append(_row(title, own, given, live, _differ(own, own if own in _as_list(given) else _as_list(given)[0], live)))
+    capacity = min((limits.usual_capacity(model, each) for each in positions), default=None)
+    longest, name = length_limit(tokenizer), models.position_setting(model)
+    stated = name and models.setting(model, name)
+    stale = stated and positions and stated > max(map(models.rows_of, positions))
+    found.append(_row("Maximum length", longest, stated, capacity, stale or (longest and capacity and longest > capacity)))
+    if models.vocabulary_head(model) is None and (heads := models.heads(model)):
+        classes, width = models.setting(model, "num_labels"), models.rows_of(heads[-1])
+        own_head = models.task_model(model) is not models.pretrained_in(model)
+        found.append(_row("Classes", None, None if own_head else classes, width, not own_head and _differ(classes, width)))
+    found.append(_row("Padding side", getattr(tokenizer, "padding_side", None), None, None))
+    kinds = Counter(str(parameter.dtype).removeprefix("torch.") for parameter in model.parameters())
+    saved = vars(models.config_of(model) or subject).get("dtype")
+    found.append(_row("Weights' type", None, saved and str(saved).removeprefix("torch."), ", ".join(kinds) or None))
+    return [each for each in found if each.tokenizer or each.config or each.modules]
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) and value else [value]

@@ -1,0 +1,46 @@
+"""A fix as a rule proposes it, before it has been tried."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Remedy:
+    title: str
+    code: str
+    cost: str = ""
+    lasting: str = ""
+    runnable: bool = True
+    provable: bool = True  # False where a weightless copy could not show that it works
+    changes_batches: bool = False  # so the recorded batch, which it would not produce, is not tried again
+    changes_tokenizer: bool = False
+
+
+def edit(title: str, code: str, cost: str = "") -> Remedy:
+    """A change that only the user can make, in their own code."""
+    return Remedy(title, code, cost, runnable=False)
+
+
+def lines(*parts: str | None) -> str:
+    """Code from pieces, of which the empty ones are left out. Imports go first, once."""
+    every = [line for part in parts if part for line in part.split("\n")]
+    imports = list(dict.fromkeys(line for line in every if line.startswith(("import ", "from "))))
+    return "\n".join([*imports, *(line for line in every if line not in imports)])
+
+
+def names_read(code: str) -> set[str]:
+    """The variables that code needs to find, builtins included."""
+    tree = ast.parse(code)
+    read = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    own = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+    own |= {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
+    own |= {(node.asname or node.name).partition(".")[0] for node in ast.walk(tree) if isinstance(node, ast.alias)}
+    return read - own
+
+
+def names_bound(code: str) -> set[str]:
+    """The variables that code assigns to."""
+    nodes = ast.walk(ast.parse(code))
+    return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}

@@ -1,0 +1,61 @@
+"""The hook that runs around every cell."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from hfdoctor_nb.errors import debugging, one_line
+from hfdoctor_nb.notebook.inspecting import show
+from hfdoctor_nb.script import forks
+from hfdoctor_nb.session import session
+
+if TYPE_CHECKING:
+    from hfdoctor_nb.examine.examination import Examination
+
+
+class CellHook:
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self._earlier_error = _last_error()
+        # What `%%hfdoctor` wants shown if the cell gives no report of its own.
+        self.otherwise: Callable[[], Examination | None] | None = None
+
+    def before_cell(self, info: Any = None) -> None:
+        if _cells_running() > 1:
+            return
+        self._earlier_error, session.cell = _last_error(), ""
+        with suppress(Exception):
+            source = info.raw_cell
+            session.cell = self._shell.transform_cell(source.partition("\n")[2] if source.startswith("%%") else source)
+        if session.watcher.hooks is not None:
+            session.watcher.hooks.begin_cell()
+
+    def after_cell(self, result: Any = None) -> None:
+        if _cells_running():  # `%%capture` runs a cell inside the cell, and would swallow what is shown now.
+            return
+        # `%%time`, `%%capture` and `%run` swallow the error, but leave it in `sys.last_value`.
+        last, earlier, otherwise = _last_error(), self._earlier_error, self.otherwise
+        error = getattr(result, "error_in_exec", None) or (None if last is earlier else last)
+        self._earlier_error, self.otherwise = last, None
+        try:
+            examination = session.conclude(error) or forks.collect()
+            if examination is None and otherwise is not None:
+                examination = otherwise()
+            if examination is not None:
+                show(examination)
+        except (Exception, KeyboardInterrupt) as failure:  # An escaping error would replace the user's in `%debug`.
+            if debugging():
+                raise
+            print(f"hfdoctor could not show its report ({one_line(failure)}).", file=sys.stderr)
+
+
+def _last_error() -> BaseException | None:
+    return getattr(sys, "last_value", None)
+
+
+def _cells_running() -> int:
+    return sum(frame.f_code.co_name == "run_cell_async" for frame, _ in traceback.walk_stack(sys._getframe()))

@@ -1,0 +1,101 @@
+"""`%hfdoctor` and `%%hfdoctor`."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import sys
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.error import UsageError as MagicError
+from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
+
+from hfdoctor_nb.errors import UsageError, debugging, one_line
+from hfdoctor_nb.notebook import arguments, subcommands
+from hfdoctor_nb.notebook.cells import CellHook
+from hfdoctor_nb.notebook.inspecting import show
+from hfdoctor_nb.session import session
+
+if TYPE_CHECKING:
+    from hfdoctor_nb.examine.examination import Examination
+
+_GIVEN = ("batch", "tokenizer", "dataset")
+
+
+@magics_class
+class DoctorMagics(Magics):
+    def __init__(self, shell: Any, hook: CellHook) -> None:
+        super().__init__(shell)
+        self._hook = hook
+
+    @no_var_expand
+    @line_cell_magic
+    def hfdoctor(self, line: str, cell: str | None = None) -> Any:
+        """Find what is wrong with a training run, before or after it fails.
+
+        %hfdoctor                      the last failure or run, or else what is in the namespace
+        %hfdoctor trainer [--full]     any expression; --full lifts the scan's time budget
+        %hfdoctor model --batch b --tokenizer t --dataset d
+        %%hfdoctor trainer             examine, run the cell, and show the inspector
+        %hfdoctor fix [N]              apply a fix of the last report, and examine again
+        %hfdoctor replay --on cpu|device
+        %hfdoctor guard on|off
+        %hfdoctor save PATH [--redact]
+        %hfdoctor last                 the report from before a restart
+        %hfdoctor rule [CODE]          a rule's page
+
+        A subcommand wins over a variable of the same name: `%hfdoctor (last)` means the variable.
+        """
+        line = arguments.without_comment(line)
+        word, _, rest = line.partition(" ")
+        try:
+            if cell is not None:
+                self._before_cell(line)
+            elif word in subcommands.BY_NAME:
+                subcommands.BY_NAME[word](rest.strip())
+            elif line in ("-h", "--help", "help"):
+                print(self.hfdoctor.__doc__)
+            elif (examination := self._examine(line)) is not None:
+                show(examination)
+        except UsageError as error:
+            raise MagicError(str(error)) from None  # IPython prints this one as a single line.
+        except Exception as error:
+            if debugging():
+                raise
+            print(f"hfdoctor could not finish ({one_line(error)}).", file=sys.stderr)
+        return None if cell is None else self._run(cell)
+
+    def _examine(self, line: str, fresh: bool = False) -> Examination | None:
+        expression, options = arguments.split(line, _GIVEN, ("full",))
+        namespace = self.shell.user_ns
+        if not (expression or options or fresh) and (failure := session.open_failure) is not None:
+            session.last_report = failure.report
+            return failure
+        given = {name: arguments.evaluate(options[name], namespace) for name in _GIVEN if name in options}
+        target = arguments.evaluate(expression, namespace) if expression else None
+        if "torch" not in sys.modules and expression:
+            raise UsageError(f"hfdoctor examines a Trainer, a model or a pipeline, not an object of type {type(target).__name__}.")
+        if not expression and (target := subcommands.target_in_sight(namespace)) is None:
+            print("hfdoctor found no Trainer or model to examine. It is watching, and will speak up if training fails.")
+            return None
+        from hfdoctor_nb.subject.names import Names
+        from hfdoctor_nb.subject.subject import Subject
+
+        return session.examine(Subject.of(target, Names(namespace), **given), "full" in options)
+
+    def _before_cell(self, line: str) -> None:
+        before = self._examine(line, fresh=True)
+        if before is not None and before.report.problems:
+            show(before)
+        self._hook.otherwise = functools.partial(self._examine, line, fresh=True)
+
+    def _run(self, cell: str) -> Any:
+        """As the shell would, but so that an error goes on to fail the cell."""
+        __tracebackhide__ = True
+        shell = self.shell
+        source = shell.transform_cell(cell)
+        filename = shell.compile.cache(source, shell.execution_count)
+        tree = shell.transform_ast(ast.parse(source, filename))
+        last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+        exec(compile(tree, filename, "exec"), shell.user_ns)
+        return None if last is None else eval(compile(ast.Expression(last.value), filename, "eval"), shell.user_ns)

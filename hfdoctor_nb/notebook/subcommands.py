@@ -1,0 +1,112 @@
+"""The subcommands of `%hfdoctor`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from hfdoctor_nb.errors import UsageError
+from hfdoctor_nb.notebook import arguments
+from hfdoctor_nb.notebook.inspecting import show
+from hfdoctor_nb.progress import ProgressBar
+from hfdoctor_nb.session import session
+
+if TYPE_CHECKING:
+    from hfdoctor_nb.examine.examination import Examination
+
+
+QUOTES = "'\""
+
+
+def target_in_sight(namespace: dict[str, Any]) -> Any:
+    """What ran last, or else a Trainer or a model among the variables."""
+    if "torch" not in sys.modules:
+        return None
+    from hfdoctor_nb.evidence import scene
+    from hfdoctor_nb.subject.names import Names
+
+    ran = scene.latest_target(session.watcher.hooks)
+    return scene.target_in(Names(namespace)) if ran is None else ran
+
+
+def _latest(purpose: str) -> Examination:
+    if session.latest is None:
+        raise UsageError(f"There is nothing to {purpose} yet: nothing has failed or been examined in this kernel.")
+    return session.latest
+
+
+def guard(line: str) -> None:
+    if line not in ("", "on", "off"):
+        raise UsageError(f"`%hfdoctor guard` takes on or off, not {line!r}.")
+    session.watcher.guarding = line == "on" if line else session.watcher.guarding
+    on = "on: a bad batch is stopped before it reaches the device."
+    print(f"The guard is {on if session.watcher.guarding else 'off: a bad batch will kill the device.'}")
+
+
+def replay(line: str) -> None:
+    rest, options = arguments.split(line, ("on",))
+    on: Any = options.get("on", "cpu")
+    if rest or on not in ("cpu", "device"):
+        raise UsageError(f"`%hfdoctor replay` takes --on cpu or --on device, not {rest or on!r}.")
+    examination = _latest("replay")
+    from hfdoctor_nb.examine import followups
+
+    with ProgressBar() as progress:
+        examination = followups.replay(examination, on, session.watcher.hooks, progress)
+    show(session.adopt(examination))
+
+
+def fix(line: str) -> None:
+    if line and not line.isdecimal():
+        raise UsageError(f"`%hfdoctor fix` takes the number of a fix, not {line!r}.")
+    examination, number, namespace = _latest("fix"), int(line or 1), session.namespace or {}
+    from hfdoctor_nb.examine import followups
+    from hfdoctor_nb.render import printable
+
+    print(printable.block(followups.chosen_fix(examination, number, namespace).code), end="\n\n")
+    with ProgressBar() as progress:
+        examination = followups.apply_fix(examination, number, namespace, session.watcher.hooks, progress)
+    show(session.adopt(examination))
+
+
+def save(line: str) -> None:
+    from hfdoctor_nb.store import files
+
+    path, options = arguments.split(line, flags=("redact",))
+    if not path:
+        raise UsageError("`%hfdoctor save` needs a path, such as report.hfdoctor or report.html.")
+    if session.last_report is None:
+        raise UsageError("There is no report to save yet.")
+    report = session.last_report if session.open_failure is None or session.latest is None else session.latest.report
+    try:
+        print(f"Saved {files.save(report, path.strip(QUOTES), redact='redact' in options)}.")
+    except files.ReportFileError as error:
+        raise UsageError(str(error)) from None
+
+
+def last(line: str) -> None:
+    from hfdoctor_nb.render import display
+    from hfdoctor_nb.store import files
+    from hfdoctor_nb.store.last import recall
+
+    if line:
+        raise UsageError("`%hfdoctor last` takes no argument.")
+    try:
+        report = recall()
+    except files.ReportFileError as error:
+        raise UsageError(str(error)) from None
+    if report is None:
+        print("No earlier report is kept on this machine.")
+        return
+    session.last_report = report
+    display.show(report)
+
+
+def rule(line: str) -> None:
+    from hfdoctor_nb.rules import catalog
+
+    print(catalog.page(line) if line else catalog.index(), end="")
+
+
+BY_NAME: dict[str, Callable[[str], None]] = {each.__name__: each for each in (guard, replay, fix, save, last, rule)}

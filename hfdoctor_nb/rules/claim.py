@@ -1,0 +1,82 @@
+"""What a rule returns, and the sentences that several rules share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from hfdoctor_nb.evidence.offence import Offence, excerpt_of, place_in
+from hfdoctor_nb.evidence.trial import Trial
+from hfdoctor_nb.exhibits import Offender
+from hfdoctor_nb.fixes.data import share
+from hfdoctor_nb.fixes.remedy import Remedy
+from hfdoctor_nb.replay.outcome import Fault
+from hfdoctor_nb.report import Basis, Location, Severity, Token
+from hfdoctor_nb.scan.reader import Reader
+from hfdoctor_nb.scan.survey import Rows
+from hfdoctor_nb.wording import listing
+
+
+@dataclass
+class Claim:
+    title: str
+    paragraphs: list[str]  # empty ones are left out
+    remedies: list[Remedy | None] = field(default_factory=list)  # the best first; None where one is impossible
+    severity: Severity = "error"
+    basis: Basis = "observed"
+    location: Location | None = None
+    excerpt: tuple[Token, ...] = ()
+    trial: Trial | None = None
+    offenders: tuple[Offender, ...] = ()
+    fault: Fault | None = None
+    about_columns: bool = False  # whether the report should show what became of each column
+
+
+def about(offence: Offence, title: str, paragraphs: list[str], remedies: Iterable[Remedy | None]) -> Claim:
+    """A claim at the place of an offence."""
+    others = [share(each.reader, each.rows) for each in offence.with_rows if each.reader is not offence.reader]
+    elsewhere = f"It is also in {listing(others)}." if others else ""
+    line = f"The line: `{offence.fault.line}`" if offence.fault.line and offence.fault.op != "embedding" else ""
+    return Claim(
+        title,
+        [*paragraphs, line, elsewhere],
+        list(remedies),
+        basis=offence.basis,
+        location=offence.location,
+        excerpt=offence.excerpt,
+        trial=offence.trial,
+        offenders=offence.offenders,
+        fault=offence.fault,
+    )
+
+
+def warning_at(
+    trial: Trial,
+    tokenizer: object,
+    field: str,
+    index: tuple[int, ...],
+    title: str,
+    paragraphs: list[str],
+    remedies: Iterable[Remedy | None],
+    rows: Rows | None = None,
+) -> Claim:
+    """A warning that points at one element of a batch."""
+    row, position = index
+    excerpt = excerpt_of(trial, tokenizer, "input_ids", row, position)
+    token = next((each.text for each in excerpt if each.marked), None)
+    location = place_in(trial, field, row, position, rows, value=int(trial.fields[field][index]), token=token)
+    offenders = (Offender(field, row, position),)
+    return Claim(title, paragraphs, list(remedies), "warning", "observed", location, excerpt, trial, offenders)
+
+
+def rows_location(reader: Reader, field: str, rows: Rows | None = None) -> Location:
+    listed, total = (rows.listed, rows.count) if rows else (None, None)
+    return Location(field=field, split=reader.split.name, dataset_rows=listed, rows_at_fault=total)
+
+
+def if_possible(title: str, code: str | None, cost: str = "", lasting: str = "", **options: bool) -> Remedy | None:
+    return None if code is None else Remedy(title, code, cost, lasting, **options)
+
+
+def data_remedy(title: str, code: str | None, cost: str = "", lasting: str = "") -> Remedy | None:
+    return if_possible(title, code, cost, lasting, changes_batches=True)

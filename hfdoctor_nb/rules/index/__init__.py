@@ -1,0 +1,1 @@
+"""Faults that end in a device-side assert."""

@@ -1,0 +1,35 @@
+"""This error is only the echo of an earlier device-side assert.
+
+## Why it happens
+
+After an assert, every use of the device fails with the same message until the process ends, even `set_seed` or
+building a new Trainer. The traceback says nothing about the cause.
+
+## Example
+
+    trainer.train()  # asserts
+    trainer.train()  # fails at once, in empty_cache()
+
+## Fix
+
+Restart the kernel, and mend what the first diagnosis names. `%hfdoctor last` shows it again after the restart.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.rules.claim import Claim
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    first = evidence.incident and evidence.incident.first_diagnosis
+    if first:
+        paragraphs = [
+            "This cell failed only because an earlier assert killed the device. Nothing on it works until you restart the kernel.",
+            f"The first diagnosis, which is the one to mend, was {first}.",
+        ]
+        remedy = edit("Restart the kernel, load the extension, and see the first diagnosis again", "%hfdoctor last")
+        yield Claim("the device is already dead", paragraphs, [remedy])

@@ -1,0 +1,38 @@
+"""-100 reaches `gather`, `one_hot` or another op that does not ignore it.
+
+## Why it happens
+
+Only the cross-entropy losses know `ignore_index`. A hand-written loss that looks labels up and masks the result
+afterwards has already asserted by then.
+
+## Example
+
+    scores = log_probs.gather(-1, labels.unsqueeze(-1)) * (labels != -100).unsqueeze(-1)
+
+## Fix
+
+Look up `labels.clamp(min=0)`, and keep masking with `labels != -100`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.rules.claim import Claim, about
+
+_SAFE_CALLS = {"one_hot": "F.one_hot(safe, num_classes)", "scatter": "targets.scatter_(-1, safe.unsqueeze(-1), 1)"}
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    for offence in evidence.offences("ignored"):
+        op = offence.fault.op
+        paragraphs = [
+            f"`{op}` takes indices from 0 to {offence.limit - 1}, and was given -100 from `{offence.field}`.",
+            f"Why: only `cross_entropy` has an `ignore_index`. `{op}` looks every value up, so masking afterwards is too late.",
+        ]
+        call = _SAFE_CALLS.get(op, "log_probs.gather(-1, safe.unsqueeze(-1))")
+        code = f"counted = labels != -100\nsafe = labels.clamp(min=0)\n{call}  # then multiply the loss by `counted`"
+        remedy = edit("In your loss, look up a clamped copy and mask the result", code)
+        yield about(offence, f"-100 reaches `{op}`, which does not ignore it", paragraphs, [remedy])

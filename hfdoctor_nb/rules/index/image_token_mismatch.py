@@ -1,0 +1,71 @@
+"""A vision-language model gets more, or fewer, image tokens than image features.
+
+## Why it happens
+
+The processor expands each image into a run of placeholder tokens, and the model fills exactly those places.
+Truncation cuts the run short; a prompt that is tokenized without the processor, or names an image that is not given,
+has the wrong number.
+
+## Example
+
+    processor(text=prompt, images=image, truncation=True, max_length=128)  # the image alone takes 576 tokens
+
+## Fix
+
+Let the processor build `input_ids` and `pixel_values` together, with one placeholder for each image and no truncation.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.evidence.offence import place_in
+from hfdoctor_nb.evidence.trial import Trial
+from hfdoctor_nb.exhibits import Offender
+from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.rules.claim import Claim, about
+from hfdoctor_nb.subject import models
+
+RAISES = r"(?i)(image|video|audio) (features|tokens)|number of (images|image tokens)"
+_REMEDY = edit(
+    "Let the processor make the ids and the pixels together",
+    "processor(text=prompts, images=images, padding=True, truncation=False, return_tensors='pt')",
+)
+_WHY = "Why: truncation cut a run of placeholders, or a prompt names more or fewer images than were given with it."
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    for offence in evidence.offences("slots"):
+        places = f"`masked_scatter` has {offence.value} places to fill, and only {offence.limit} values to fill them with."
+        if models.placeholder_ids(evidence.model):
+            yield about(offence, "there are more image tokens than image features", [places, _WHY], [_REMEDY])
+        else:
+            remedy = edit("Give it one value for each true element", "assert mask.sum() <= source.numel()")
+            yield about(offence, "a mask has more places than values", [places, "The cause is unknown."], [remedy])
+        return
+    trial = next((each for each in evidence.trials if re.search(RAISES, each.outcome.error or "")), None)
+    if trial is not None and not trial.outcome.error_is_ours and (claim := _refused_by_model(evidence, trial)):
+        yield claim
+
+
+def _refused_by_model(evidence: Evidence, trial: Trial) -> Claim | None:
+    ids = trial.integers("input_ids")
+    used = [each for each in models.placeholder_ids(evidence.model).items() if ids is not None and (ids == each[1]).any()]
+    name, placeholder = next(iter(used or models.placeholder_ids(evidence.model).items()), (None, None))
+    if ids is None or placeholder is None:
+        return None
+    per_row = (ids == placeholder).sum(1).tolist()
+    features = re.search(r"features:? (\d+)", trial.outcome.error or "")
+    expected = int(features[1]) if features else 0
+    usual = Counter(per_row).most_common(1)[0][0]
+    usual = next((each for each in per_row if each * len(per_row) == expected), usual)
+    row = next((row for row, found in enumerate(per_row) if found != usual), 0)
+    places = (ids[row] == placeholder).nonzero().flatten().tolist()
+    position = (places[usual] if len(places) > usual else places[-1]) if places else None
+    found = f"The rows hold {per_row[:16]} placeholders (`{name}={placeholder}`). The model says: {trial.outcome.error}"
+    location = place_in(trial, "input_ids", row, position, value=placeholder)
+    title, offenders = "the image tokens do not match the image features", (Offender("input_ids", row, position),)
+    return Claim(title, [found, _WHY], [_REMEDY], basis="reproduced", location=location, trial=trial, offenders=offenders)

@@ -1,0 +1,233 @@
+"""A label is not one of the classes that the model's head has.
+
+## Why it happens
+
+- The head has too few classes: `num_labels` was left at 2, or a custom head has a hard-coded width.
+- Labels are counted from 1, or have gaps in their numbering.
+- -1 marks unlabelled rows, or a whole hidden test set.
+- The data's "ignore" value is not the loss's `ignore_index`.
+- Per-token labels were padded with a token id.
+
+More classes are the right fix only for the first. A fused loss, such as SFTTrainer's, checks no label, and trains on
+whatever lies at that offset without an error.
+
+## Example
+
+    model = AutoModelForSequenceClassification.from_pretrained(name)  # 2 classes, for labels 0, 1 and 2
+
+## Fix
+
+Labels must run from 0 to `num_labels - 1`, with -100 for what the loss should skip.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from torch import nn
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.evidence.offence import Affected, Offence
+from hfdoctor_nb.fixes import data, modelling
+from hfdoctor_nb.fixes.remedy import Remedy, edit, lines
+from hfdoctor_nb.rules.claim import Claim, about, data_remedy
+from hfdoctor_nb.rules.mending import drop_offending_rows, rewrite_batches, rewrite_values
+from hfdoctor_nb.subject import models, trainers
+from hfdoctor_nb.subject.reach import is_users
+from hfdoctor_nb.subject.tensors import IGNORE_INDEX
+from hfdoctor_nb.wording import count, listing
+
+MOST_CLASSES_SPELLED_OUT = 40
+FAR_BEYOND = 4  # a lone value this far past the last class is a marker, and no class
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    for offence in evidence.offences("label"):
+        labels = _Labels(evidence, offence)
+        causes = (labels.padding, labels.shifted, labels.renumbered, labels.marker, labels.unseen_class, labels.too_few)
+        yield next(claim for cause in causes if (claim := cause()) is not None)
+
+
+@dataclass
+class _Labels:
+    """Each cause gives a claim if the labels' distribution bears it out. The first to do so wins."""
+
+    evidence: Evidence
+    offence: Offence
+
+    def _counts_in(self, affected: Affected) -> Counter[int]:
+        summary = affected.reader.survey_of(affected.place.source).columns.get(affected.place.column)
+        return summary.distinct if summary is not None and summary.distinct is not None else Counter()
+
+    @cached_property
+    def seen(self) -> list[int]:
+        """Every label in the data, or failing that in the batch."""
+        found = set(self.offence.values.unique().tolist()).union(*map(self._counts_in, self.offence.affected))
+        return sorted(value + self.offence.shift for value in found - {self.offence.span[2], IGNORE_INDEX})
+
+    @property
+    def classes(self) -> int:
+        return self.offence.limit
+
+    @property
+    def per_token(self) -> bool:
+        return self.offence.position is not None
+
+    @property
+    def head(self) -> nn.Module | None:
+        module = self.offence.module
+        return module if isinstance(module, nn.Linear) and models.rows_of(module) == self.classes else None
+
+    def _claim(self, title: str, why: str, *remedies: Remedy | None) -> Claim:
+        offence, trainer = self.offence, self.evidence.trainer
+        holder = offence.refuser if offence.fault.module else "The loss"
+        unit = "rows" if offence.fault.op == "embedding" else "classes"
+        asked = f"{holder} has {self.classes} {unit} (0 to {self.classes - 1}), and `{offence.field}` holds {offence.value}."
+        fused = trainer is not None and trainers.has_fused_loss(trainer) and not offence.trial.is_failure
+        unchecked = "This Trainer's fused loss checks no label: it raises nothing and trains on a wrong target." * fused
+        return about(offence, title, [asked, f"Why: {why}", unchecked], remedies)
+
+    def _replace(self, old: int, new: int) -> str | None:
+        """In the batches, which also covers what the collator brings in."""
+        return rewrite_batches(self.evidence.subject, self.offence, lambda each: f"{each}.masked_fill({each} == {old}, {new})")
+
+    def padding(self) -> Claim | None:
+        offence, ignore = self.offence, self.offence.span[2]
+        if not offence.only_on_padding or offence.value < 0 or ignore is None:
+            return None
+        is_pad = offence.value == getattr(self.evidence.tokenizer, "pad_token_id", None)
+        filler = f"the tokenizer's `pad_token_id` ({offence.value})" if is_pad else str(offence.value)
+        why = f"the labels are padded with {filler}. The loss skips only {ignore}, its `ignore_index`."
+        title, lasting = f"Pad the labels with {ignore}", f"Use `padding_value={ignore}` for the labels."
+        live = data_remedy(title, self._replace(offence.value, ignore), lasting=lasting)
+        return self._claim("the labels are padded with a token id", why, live or edit(title, f"padding_value={ignore}"))
+
+    def shifted(self) -> Claim | None:
+        seen, classes = self.seen, self.classes
+        start = seen[0] if seen else 0
+        from_one = start == 1 and (seen[-1] == classes or (seen[-1] > classes and len(seen) == seen[-1]))
+        signed = start < 0 and seen == list(range(start, start + classes)) and not self.per_token and classes > 2
+        if not (from_one or signed) or self.offence.shift:
+            return None
+        last, sign = seen[-1] - start, "-" if start > 0 else "+"
+        why = f"the labels run from {start} to {seen[-1]}, but classes are counted from 0 to {last}."
+        why += " Adding a class would stop the crash and leave class 0 without any rows." * (last < classes and from_one)
+        step = f"{sign} {abs(start)}"
+        code = rewrite_values(
+            self.evidence.subject,
+            self.offence,
+            lambda value: f"{value} {step}" + f" if {value} != -100 else -100" * self.per_token,
+            lambda each: f"{each}.where({each} == -100, {each} {step})",
+        )
+        title = "Subtract 1 from every label" if from_one else f"Add {-start} to every label"
+        remedy = self._with_room(title, code, last + 1, f"Write `label {step}` where you prepare the data.")
+        return self._claim(f"the labels are counted from {start}", why, remedy or edit(title, f"label = label {step}"))
+
+    def renumbered(self) -> Claim | None:
+        seen, classes = self.seen, self.classes
+        plus_minus = seen == [-1, 1] and classes == 2 and not self.per_token
+        sparse = len(seen) != classes and len(seen) > 1 and seen[-1] >= 2 * max(len(seen), classes) and not self._lone_outlier
+        gaps = bool(seen) and seen[0] >= 0 and (len(seen) == classes or sparse) and seen[-1] >= len(seen)
+        if not (gaps or plus_minus) or self.offence.shift or len(seen) > 25 * MOST_CLASSES_SPELLED_OUT:
+            return None
+        why = (
+            f"the data has {len(seen)} different labels ({listing(seen)}), but they are not numbered 0 to "
+            f"{len(seen) - 1}. A label is a place in the head's output, so the numbering must have no gaps."
+        )
+        name = self.evidence.subject.names.fresh("label2id")
+        code = rewrite_values(
+            self.evidence.subject,
+            self.offence,
+            lambda value: f"{name}.get({value}, {value})",
+            lambda each: f"{each}.clone().apply_(lambda value: {name}.get(value, value))",
+        )
+        table = f"{name} = {{label: number for number, label in enumerate({seen})}}"
+        code = code and lines(table, code) if len(seen) <= MOST_CLASSES_SPELLED_OUT else None
+        title, lasting = "Number the labels from 0", "Map the labels in the same way where you prepare the data."
+        by_hand = edit(title, "label2id = {label: number for number, label in enumerate(sorted(set(labels)))}")
+        return self._claim("the labels' numbering has gaps", why, self._with_room(title, code, len(seen), lasting) or by_hand)
+
+    @property
+    def _lone_outlier(self) -> bool:
+        beyond = [value for value in self.seen if value >= self.classes]
+        return len(beyond) == 1 and beyond[0] >= self.classes + FAR_BEYOND and self.seen[0] == 0
+
+    def marker(self) -> Claim | None:
+        offence, value, ignore = self.offence, self.offence.value, self.offence.span[2]
+        if value >= 0 and not self._lone_outlier:
+            return None
+        if offence.shift:
+            why = f"the data holds {value - offence.shift}, and your code adds {offence.shift} before the loss."
+            return self._claim("the labels are shifted out of range", why, edit("Pass the labels as they are", "loss_fn(logits, labels)"))
+        if (self.per_token or value == IGNORE_INDEX) and ignore is not None:
+            why = f"the data marks what to ignore with {value}, but the loss's `ignore_index` is {ignore}."
+            title, lasting = f"Use {ignore} in place of {value}", f"Write {ignore} in the labels, or pass `ignore_index={value}`."
+            live = data_remedy(title, self._replace(value, ignore), lasting=lasting)
+            by_hand = edit("Tell the loss which value to ignore", f"CrossEntropyLoss(ignore_index={value})")
+            return self._claim(f"{value} is not the value that the loss ignores", why, live or by_hand)
+        own = offence.own
+        if own is not None and own.rows.count == own.place.source.rows_read:
+            return self._unlabelled_split(own)
+        why = (
+            f"{value} is no class: it usually marks a row without a label. More classes would not help; "
+            "filter these rows out, or set their label to -100, which the loss ignores."
+        )
+        title = "Drop the rows without a label"
+        by_hand = edit(title, f"dataset = dataset.filter(lambda row: 0 <= row['label'] < {self.classes})")
+        return self._claim(f"some rows are labelled {value}", why, drop_offending_rows(self.evidence.subject, offence, title) or by_hand)
+
+    def _unlabelled_split(self, own: Affected) -> Claim:
+        subject, split, column = self.evidence.subject, own.reader.split, own.place.column
+        why = f"every {split.name} row is labelled {self.offence.value}, as in a hidden test set, and a loss is computed whenever labels are given."
+        removal = f"{data.dataset_name(subject, split)}.remove_columns({column!r})"
+        live = data.each_dataset(subject, [(split, removal if data.can_map(split) and split.name != "train" else None)])
+        title, cost = "Predict without the labels", "no loss or metrics for this split"
+        remedy = data_remedy(title, live, cost, "Remove the column before predicting.") or edit(title, f"batch.pop({self.offence.field!r})", cost)
+        return self._claim(f"the {split.name} data has no real labels", why, remedy)
+
+    def unseen_class(self) -> Claim | None:
+        train = next((each for each in self.offence.affected if each.reader.split.name == "train"), None)
+        if train is None or train.rows or not self.offence.with_rows or not train.place.source.complete:
+            return None
+        where = listing(each.reader.split.name for each in self.offence.with_rows)
+        why = (
+            f"label {self.offence.value} occurs only in the {where} data, and never in training. It is often a misspelt "
+            "class that got a number of its own in `label2id`. If it is a real class, raise `num_labels` and train on it too."
+        )
+        drop = drop_offending_rows(self.evidence.subject, self.offence, f"Drop those {where} rows")
+        return self._claim(f"the {where} data has a class that training lacks", why, drop or self._widen(self.seen[-1] + 1))
+
+    def too_few(self) -> Claim:
+        needed, head = self.seen[-1] + 1, self.head
+        data_says = f"the labels go up to {needed - 1}, which needs {needed} classes"
+        if head is not None and is_users(type(models.task_model(self.evidence.model))):
+            why = f"{data_says}, but your layer {self.offence.refuser} was built with `out_features={self.classes}`."
+            title = "your head is narrower than the labels"
+        else:
+            default = " That is the default when `num_labels` is not given." * (self.classes == 2)
+            why = f"{data_says}, but the head was built with `num_labels={self.classes}`.{default}"
+            if (configured := models.setting(self.evidence.model, "num_labels")) not in (None, self.classes) and head is not None:
+                why += f" Setting `config.num_labels = {configured}` afterwards does not widen it."
+            title = "the model has too few classes"
+        return self._claim(title, why, self._widen(needed))
+
+    def _widen(self, classes: int) -> Remedy:
+        title, cost = f"Give the head {count(classes, 'class')}", "starts the head afresh"
+        if is_users(type(models.task_model(self.evidence.model))):
+            lasting = f"Build the layer with {classes} outputs, and change any {self.classes} that is written into its loss."
+        else:
+            lasting = f"Load the model with `num_labels={classes}` (and `ignore_mismatched_sizes=True` if it has a trained head)."
+        if self.head is None:
+            return edit(title, f"num_labels={classes}", cost)
+        return Remedy(title, modelling.widen_head(self.evidence.subject, self.head, classes), cost, lasting)
+
+    def _with_room(self, title: str, code: str | None, classes: int, lasting: str) -> Remedy | None:
+        """A renumbering, and a wider head if even that leaves too few classes."""
+        if code is None or classes <= self.classes:
+            return data_remedy(title, code, "predictions come in the new numbering", lasting)
+        wider = self._widen(classes)
+        both = lines(code, wider.code) if wider.runnable else None
+        return data_remedy(f"{title}, and give the head {classes} classes", both, wider.cost, f"{lasting} {wider.lasting}")

@@ -1,0 +1,56 @@
+"""A negative value, usually -100, reaches an embedding table as a token id.
+
+## Why it happens
+
+-100 means "ignore" to the loss, and to nothing else. It gets into the inputs when `decoder_input_ids` are shifted
+from masked labels, when the inputs are padded like the labels, or when labels and inputs share one tensor and the
+labels are masked in place.
+
+## Example
+
+    labels = batch["input_ids"]       # the same tensor, with no .clone()
+    labels[labels == pad_id] = -100
+
+## Fix
+
+Put the pad id where the inputs hold -100, and copy the ids before masking them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import torch
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.rules.claim import Claim, about, data_remedy
+from hfdoctor_nb.rules.mending import rewrite_batches
+from hfdoctor_nb.subject import models
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    for offence in evidence.offences("negative id"):
+        field, value, labels = offence.field, offence.value, offence.trial.fields.get("labels")
+        same_as_labels = isinstance(labels, torch.Tensor) and torch.equal(labels, offence.values)
+        is_padding = offence.only_on_padding or field == "decoder_input_ids" or offence.trial.attended is None
+        if field == "decoder_input_ids":
+            why = f"`decoder_input_ids` were made from labels that already held {value}"
+            lasting = f"Leave `decoder_input_ids` to the model, or replace {value} with the pad id after shifting."
+        elif same_as_labels:
+            why = f"`{field}` equals `labels`, so masking the labels masked the inputs too: they are one tensor or list"
+            lasting = "Copy the ids before masking them: `labels = input_ids.clone()`, or `list(input_ids)`."
+        else:
+            why = f"`{field}` is padded with {value}" if is_padding else f"the mask for the labels was written into `{field}`"
+            lasting = f"Pad `{field}` with `tokenizer.pad_token_id`, and only the labels with -100."
+        pad = getattr(evidence.tokenizer, "pad_token_id", None)
+        pad = models.setting(evidence.model, "pad_token_id") or 0 if pad is None else pad
+        code = rewrite_batches(evidence.subject, offence, lambda ids, pad=pad: f"{ids}.masked_fill({ids} < 0, {pad})")  # type: ignore[misc]
+        # Where real tokens were overwritten, no code can bring them back.
+        live = data_remedy(f"Put the pad id where `{field}` holds {value}", code, lasting=lasting) if is_padding else None
+        by_hand = edit("Mask a copy, and leave the inputs whole", "labels = input_ids.clone()\nlabels[masked] = -100")
+        paragraphs = [
+            f"{offence.refuser} was given id {value} from `{field}`. Only the loss ignores -100; a table has no such row.",
+            f"Why: {why}.",
+        ]
+        yield about(offence, f"{value} leaked into `{field}`", paragraphs, [live or by_hand])

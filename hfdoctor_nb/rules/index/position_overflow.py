@@ -1,0 +1,185 @@
+"""A sequence is longer than the model's position table.
+
+## Why it happens
+
+- A row was not truncated. `truncation=True` does nothing if the tokenizer knows no maximum length, targets need
+  their own truncation, and `pipeline()` does not truncate by default.
+- RoBERTa and its kin start counting after the padding row, so a table of 512 rows holds 510 tokens.
+- Those models skip only the id `padding_idx`. Padding with another id is counted as text.
+- Prompt tuning puts virtual tokens before the text.
+- `generate` adds `max_new_tokens` to a prompt that fitted.
+- `max_position_embeddings` was raised on a model that was already built.
+
+Resizing the token embeddings helps with none of these.
+
+## Example
+
+    tokenizer(text)  # 1,400 tokens, for GPT-2's 1,024 positions
+
+## Fix
+
+`tokenizer(text, truncation=True, max_length=N)`, with the N that the finding gives.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.evidence.offence import Affected, Offence
+from hfdoctor_nb.fixes import data, modelling
+from hfdoctor_nb.fixes.remedy import Remedy, edit, lines
+from hfdoctor_nb.rules.claim import Claim, about, data_remedy
+from hfdoctor_nb.rules.mending import drop_offending_rows
+from hfdoctor_nb.subject import models
+from hfdoctor_nb.subject.tokenizers import length_limit
+from hfdoctor_nb.wording import count, listing
+
+RAISES = r"must match the (existing )?size|size of tensor|[Ss]equence length|maximum allowed length|shape|too long"
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    for offence in evidence.offences("position"):
+        step, capacity = offence.trial.step, offence.capacity
+        setting = models.position_setting(evidence.model) or "max_position_embeddings"
+        table = offence.refuser if offence.fault.module else "The position table"
+        asked = f"{table} has {offence.limit} positions and was asked for position {offence.value}."
+        if step is not None and step.generation is not None and step.generation.new_tokens:
+            yield _generation(offence, asked, setting)
+        elif (padding_row := _foreign_padding_row(evidence, offence)) is not None:
+            yield _padding_counted(evidence, offence, asked, padding_row)
+        else:
+            length = offence.values.shape[-1] if offence.values is not None else offence.value + 1
+            side = "the decoder's targets (`labels`) are" if offence.field == "labels" else f"`{offence.field}` is"
+            why = f"Why: {side} {length} tokens long in this batch, and the model holds {capacity}."
+            paragraphs = [asked, why, *_reasons(evidence, offence, setting)]
+            title = "the targets are too long for the decoder" if offence.field == "labels" else "a row is too long for the model"
+            yield about(offence, title, paragraphs, _remedies(evidence, offence))
+
+
+def _reasons(evidence: Evidence, offence: Offence, setting: str) -> Iterator[str]:
+    model, capacity, limit = evidence.model, offence.capacity, offence.limit
+    configured, virtual = models.setting(model, setting), models.virtual_tokens(model)
+    reserved = limit - capacity - virtual
+    if virtual:
+        yield f"Prompt tuning puts {virtual} virtual tokens (`num_virtual_tokens`) before the text, and they take positions too."
+    if isinstance(configured, int) and configured > limit:
+        yield f"The config says `{setting}={configured}`, but changing it after the model was built does not grow the table."
+    elif reserved > 0 and configured == limit:
+        yield (
+            f"This model starts counting at position {reserved}, so `{setting}={limit}` holds only {capacity} tokens. "
+            f"To hold {limit}, it would need {limit + reserved}."
+        )
+    elif not virtual:
+        yield f"That limit is the config's `{setting}`."
+    known = length_limit(evidence.tokenizer)
+    if evidence.subject.pipeline is not None:
+        yield "A pipeline does no truncation unless it is asked to."
+    elif offence.counts_padding:
+        yield f"The text fits; it is the padding that does not. Pad to `max_length={capacity}` at most."
+    elif evidence.tokenizer is not None and known is None:
+        yield f"The tokenizer knows no `model_max_length`, so `truncation=True` cuts nothing without `max_length={capacity}`."
+    else:
+        call = "text_target=..." if offence.field == "labels" else "..."
+        yield f"Tokenize with `tokenizer({call}, truncation=True, max_length={capacity})`."
+
+
+def _foreign_padding_row(evidence: Evidence, offence: Offence) -> int | None:
+    """The `padding_idx` that positions skip, if the batch is padded with another id."""
+    if offence.fault.field != "input_ids" or not offence.counts_padding:
+        return None
+    tables = models.position_tables(evidence.model).values()
+    row = next((table.padding_idx for table in tables if table.padding_idx is not None), None)
+    return row if row is not None and row != offence.fault.source_value else None
+
+
+def _padding_counted(evidence: Evidence, offence: Offence, asked: str, padding_row: int) -> Claim:
+    pad, length = offence.fault.source_value, offence.values.shape[-1]
+    why = (
+        f"Why: the tokenizer pads with id {pad}, but the embeddings skip only `padding_idx={padding_row}`, so padding "
+        f"takes positions like text. The rows are padded to {length}, and `max_position_embeddings={offence.limit}` "
+        f"holds {offence.capacity}. Resizing the token embeddings will not help."
+    )
+    assert isinstance(pad, int)
+    rebuild = edit(
+        "For a new model: give the config the tokenizer's pad id, and room for its length",
+        f"config.pad_token_id = tokenizer.pad_token_id\nconfig.max_position_embeddings = {length} + config.pad_token_id + 1",
+    )
+    remedies = [_skip_padding(evidence, offence, padding_row), rebuild]
+    return about(offence, "padding is counted as text and runs off the position table", [asked, why], remedies)
+
+
+def _skip_padding(evidence: Evidence, offence: Offence, padding_row: int) -> Remedy | None:
+    if offence.trial.split is None:
+        return None
+    ids, mask = (data.batch_entry(offence.trial.key_of(name)) for name in ("input_ids", "attention_mask"))
+    statement = f"{ids} = {ids}.masked_fill({mask} == 0, {padding_row})"
+    code = data.after_collating(evidence.subject, evidence.subject.splits, statement)
+    lasting = f"Train the tokenizer so that its pad token has id {padding_row}, or build the config as in the next fix."
+    cost = f"rows of more than {offence.capacity} real tokens still do not fit"
+    return data_remedy("Pad with the id that the model skips", code, cost, lasting)
+
+
+def _generation(offence: Offence, asked: str, setting: str) -> Claim:
+    step, capacity = offence.trial.step, offence.capacity
+    assert step is not None and step.generation is not None
+    paired = models.is_encoder_decoder(offence.trial.model)
+    prompt = 1 if paired else step.fields["input_ids"].shape[-1]
+    room = capacity - prompt
+    wanted = step.generation.settings.get("max_new_tokens")
+    request = f"`max_new_tokens={wanted}`" if wanted else "the length asked for (`max_new_tokens` or `max_length`)"
+    given = "" if paired else f"the prompt has {prompt} tokens, and "
+    why = f"Why: {given}{request} takes the text past the {capacity} positions that the model has (`{setting}`)."
+    remedies = [edit("Ask only for what fits", f"model.generate(..., max_new_tokens={room})", f"at most {count(room, 'new token')}")]
+    if not paired and wanted and wanted < capacity:
+        code = f"tokenizer.truncation_side = 'left'\ntokenizer(prompt, truncation=True, max_length={capacity - wanted})"
+        remedies.append(edit("Or shorten the prompt", code, "drops the start of the prompt"))
+    return about(offence, "generation runs off the end of the position table", [asked, why], remedies)
+
+
+def _remedies(evidence: Evidence, offence: Offence) -> list[Remedy | None]:
+    subject, capacity = evidence.subject, offence.capacity
+    target = "text_target=targets" if offence.field == "labels" else "texts"
+    call = f"{modelling.tokenizer_name(subject)}({target}, truncation=True, max_length={capacity})"
+    if subject.pipeline is not None:
+        name = subject.names.of(subject.pipeline) or "pipe"
+        return [edit("Ask the pipeline to truncate", f"{name}(texts, truncation=True, max_length={capacity})", _cost(offence))]
+    title = f"Truncate to {capacity} tokens"
+    live = data_remedy(title, _truncation(evidence, offence), _cost(offence), f"Tokenize with `{call}`.")
+    return [live or edit(title, call, _cost(offence)), drop_offending_rows(subject, offence, "Or drop the long rows")]
+
+
+def _cost(offence: Offence) -> str:
+    found = offence.with_rows
+    if offence.counts_padding or not found:
+        return f"cuts whatever lies beyond {offence.capacity} tokens"
+    summaries = (each.reader.survey_of(each.place.source).columns[each.place.column] for each in found)
+    longest = max(summary.longest[0][0] for summary in summaries)
+    rows = listing(data.share(each.reader, each.rows) for each in found)
+    return f"cuts {rows}, the longest by {count(longest - offence.capacity, 'token')}"
+
+
+def _truncation(evidence: Evidence, offence: Offence) -> str | None:
+    trial, capacity = offence.trial, offence.capacity
+    if offence.values is None or trial.split is None or len(offence.values.shape) != 2:
+        return None
+    paired = models.is_encoder_decoder(evidence.model)
+    along = [name for name, values in trial.fields.items() if values.shape[:2] == offence.values.shape]
+    along = [name for name in along if not paired or offence.fault.in_decoder == name.startswith(("label", "decoder"))]
+    keys = list(dict.fromkeys(map(trial.key_of, along)))
+
+    def in_dataset(affected: Affected) -> str | None:
+        row, split = affected.reader.first_row, affected.reader.split
+        columns = [key for key in keys if isinstance(row.get(key), list)]
+        if not affected.place.in_dataset or affected.place.column not in columns:
+            return None
+        # The closing token, such as [SEP] or the end of the text, is kept.
+        last = row[affected.place.column][-1]
+        closes = last in getattr(evidence.tokenizer, "all_special_ids", ()) and not offence.counts_padding
+        cut = f"row[name][:{capacity}][:-1] + row[name][-1:]" if closes else f"row[name][:{capacity}]"
+        return data.mapped(evidence.subject, split, f"name: {cut} for name in {columns!r}") if data.can_map(split) else None
+
+    code = data.each_dataset(evidence.subject, ((each.reader.split, in_dataset(each)) for each in offence.with_rows))
+    entries = [data.batch_entry(key) for key in keys]
+    statements = [f"{entry} = {entry}[:, :{capacity}].contiguous()" for entry in entries]
+    return code or lines(data.after_collating(evidence.subject, evidence.subject.splits, *statements)) or None

@@ -1,0 +1,147 @@
+"""A token id is larger than the model's embedding table.
+
+## Why it happens
+
+- Tokens were added to the tokenizer, and the model was not resized, or was resized to `tokenizer.vocab_size`,
+  which leaves added tokens out. The id may come from the text, from padding, or from a masking collator's random draws.
+- The tokenizer belongs to another checkpoint. Resizing stops the crash and leaves every id meaning the wrong word.
+- The data was tokenized earlier, by another tokenizer. Resizing hides this too.
+- The model was built from a config whose `vocab_size` is too small.
+
+## Example
+
+    tokenizer.add_special_tokens({"pad_token": "[PAD]"})  # id 50257, in a table of 50257 rows
+
+## Fix
+
+For added tokens, `model.resize_token_embeddings(len(tokenizer))`. Otherwise load the model's own tokenizer and
+tokenize again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.evidence.offence import Offence
+from hfdoctor_nb.fixes import modelling, tokenizing
+from hfdoctor_nb.fixes.remedy import Remedy, edit, lines
+from hfdoctor_nb.rules.claim import Claim, about, if_possible
+from hfdoctor_nb.rules.mending import drop_offending_rows
+from hfdoctor_nb.subject import checkpoints, models
+from hfdoctor_nb.subject.tokenizers import own_vocabulary, role_of, token_of
+from hfdoctor_nb.wording import count, quote
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    for offence in evidence.offences("token"):
+        tokenizer, checkpoint = evidence.tokenizer, checkpoints.checkpoint_of(evidence.model)
+        if tokenizer is None:
+            yield _without_tokenizer(evidence, offence)
+        elif offence.value >= len(tokenizer):
+            yield _not_from_this_tokenizer(evidence, offence)
+        elif own_vocabulary(tokenizer) <= offence.limit or offence.fault.op != "embedding":
+            yield _added_tokens(evidence, offence)
+        elif checkpoint and not _was_shrunk(evidence, offence):
+            yield _other_checkpoint(evidence, offence, checkpoint)
+        else:
+            yield _table_too_small(evidence, offence, bool(checkpoint))
+
+
+def _asked(offence: Offence) -> str:
+    unit = "rows" if offence.fault.op == "embedding" else "outputs"
+    return f"{offence.refuser} has {offence.limit} {unit} (0 to {offence.limit - 1}) and was given id {offence.value}."
+
+
+def _was_shrunk(evidence: Evidence, offence: Offence) -> bool:
+    saved = checkpoints.saved_vocabulary_size(evidence.model)
+    same_source = evidence.tokenizer.name_or_path == checkpoints.checkpoint_of(evidence.model)
+    return same_source or (saved is not None and saved > offence.limit and saved >= own_vocabulary(evidence.tokenizer))
+
+
+def _resize(evidence: Evidence, offence: Offence) -> Remedy:
+    subject, added = evidence.subject, len(evidence.tokenizer) - offence.limit
+    call = f"resize_token_embeddings(len({modelling.tokenizer_name(subject)}))"
+    lasting = f"Call `{call}` on the model right after the tokenizer gets its last token."
+    if models.pretrained_in(subject.model) is None and offence.fault.op == "embedding":
+        code = modelling.lengthen_table(subject, offence.module, len(evidence.tokenizer))
+        lasting = "Build the table with `nn.Embedding(len(tokenizer), ...)`."
+    else:
+        code = lines(f"{modelling.pretrained_name(subject)}.{call}", modelling.renew_optimizer(subject))
+    return Remedy("Give the model a row for every token", code, f"adds {count(added, 'untrained row')}", lasting)
+
+
+def _added_tokens(evidence: Evidence, offence: Offence) -> Claim:
+    tokenizer = evidence.tokenizer
+    role, token = role_of(tokenizer, offence.value), quote(token_of(tokenizer, offence.value))
+    missing = len(tokenizer) - offence.limit
+    why = (
+        f"Why: id {offence.value} is the added token {token}{f', the `{role}`' if role else ''}. The tokenizer has "
+        f"{len(tokenizer)} tokens, {missing} more than the model has room for."
+    )
+    wrong_size = "A resize to `tokenizer.vocab_size` is not enough: unlike `len(tokenizer)`, it leaves added tokens out."
+    paragraphs = [_asked(offence), why, _brought_in(offence, role), wrong_size]
+    return about(offence, "a token was added to the tokenizer, but not to the model", paragraphs, [_resize(evidence, offence)])
+
+
+def _brought_in(offence: Offence, role: str | None) -> str:
+    own = offence.own
+    if own is None or own.rows or not own.place.source.complete:
+        return ""
+    collator = own.reader.split.collator
+    name = f"the collator `{getattr(collator, '__name__', type(collator).__name__)}`"
+    if role == "pad_token":
+        return f"No row holds this id: {name} brings it in as padding."
+    if getattr(collator, "mlm", False) and role != "mask_token":
+        return f"No row holds this id: {name} replaces some masked tokens with random ids from the whole tokenizer."
+    return f"No row holds this id: {name} brings it in."
+
+
+def _other_checkpoint(evidence: Evidence, offence: Offence, checkpoint: str) -> Claim:
+    tokenizer = evidence.tokenizer
+    source = f" from `{tokenizer.name_or_path}`" if tokenizer.name_or_path else ""
+    why = (
+        f"Why: the tokenizer{source} has {len(tokenizer)} tokens of its own, but the model's checkpoint `{checkpoint}` "
+        f"was trained with {offence.limit}. The ids that do fit stand for other words too, so a larger table would "
+        "only hide the fault."
+    )
+    title, code = "Use the model's own tokenizer, and tokenize again", tokenizing.switch(evidence, checkpoint)
+    lasting = "Load the tokenizer and the model from the same checkpoint."
+    provable = checkpoints.has_local_tokenizer(checkpoint)
+    live = if_possible(title, code, "tokenizes the data again", lasting, provable=provable, changes_batches=True)
+    by_hand = edit(title, f"tokenizer = AutoTokenizer.from_pretrained({checkpoint!r})  # then run your tokenizing cell again")
+    return about(offence, "the tokenizer belongs to another checkpoint", [_asked(offence), why], [live or by_hand])
+
+
+def _table_too_small(evidence: Evidence, offence: Offence, was_loaded: bool) -> Claim:
+    how = "was resized to too few rows" if was_loaded else f"was built from a config with `vocab_size={offence.limit}`"
+    why = f"Why: the model {how}, but `len(tokenizer)` is {len(evidence.tokenizer)}."
+    return about(offence, "the embedding table is smaller than the vocabulary", [_asked(offence), why], [_resize(evidence, offence)])
+
+
+def _not_from_this_tokenizer(evidence: Evidence, offence: Offence) -> Claim:
+    size, own = len(evidence.tokenizer), offence.own
+    known = f"Why: this tokenizer has only {size} tokens, so it cannot have made id {offence.value}."
+    if (own is not None and not own.rows) or offence.only_on_padding:
+        how = "pads with it" if offence.only_on_padding else "brings it in"
+        remedy = edit("Make the collator use the tokenizer's own ids", "padding_value = tokenizer.pad_token_id")
+        title = "the collator brings in an id that no token has"
+        return about(offence, title, [_asked(offence), f"{known} No row's text holds it: the collator {how}."], [remedy])
+    stale = (
+        f"{known} The data was tokenized by another tokenizer, perhaps in an earlier run that was cached or saved. "
+        "Its other ids are then wrong too, so a larger table would only hide the fault."
+    )
+    title, lasting = "Tokenize the data again", "Tokenize with this tokenizer, with `load_from_cache_file=False`."
+    live = if_possible(title, tokenizing.again(evidence), "tokenizes the data again", lasting, changes_batches=True)
+    by_hand = edit(title, "dataset = raw_dataset.map(tokenize, batched=True, load_from_cache_file=False)")
+    return about(offence, "the data was tokenized by another tokenizer", [_asked(offence), stale], [live or by_hand])
+
+
+def _without_tokenizer(evidence: Evidence, offence: Offence) -> Claim:
+    unknown = (
+        "The cause is unknown, since no tokenizer was found to compare with. Either tokens were added without "
+        "resizing the model, or the ids come from another tokenizer."
+    )
+    ask = edit("Examine it again with the tokenizer", "%hfdoctor model --tokenizer tokenizer")
+    drop = drop_offending_rows(evidence.subject, offence, "Or, if these rows are corrupt, drop them")
+    return about(offence, "a token id is larger than the vocabulary", [_asked(offence), unknown], [ask, drop])

@@ -1,0 +1,54 @@
+"""An op refused its input, and no replay found out which or why.
+
+## Why it happens
+
+The batch was not recorded, the op lies outside the model and its loss, or the fault depends on trained weights or on
+a random draw, which are lost with the device.
+
+## Example
+
+    ids = lookup_table[raw_ids]  # on the device, long before the model is called
+
+## Fix
+
+Restart with `CUDA_LAUNCH_BLOCKING=1` set before CUDA starts. The traceback then points at the right line.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.evidence.offence import place_in
+from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.rules.claim import Claim
+
+LAST_RESORT = True
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    incident, trial, real = evidence.incident, evidence.failure, evidence.real_replay
+    failed = real.outcome if real is not None and not real.outcome.completed else None
+    refused_floats = trial is not None and incident is not None and incident.is_about_an_index and trial.outcome.float_checks
+    if incident is None or not (incident.device_is_dead or incident.kind in ("assert", "guard") or failed or refused_floats):
+        return
+    if refused_floats and real is None and (real := evidence.replay_for_real()) is not None:
+        failed = None if real.outcome.completed else real.outcome
+    module = failed and (failed.first_non_finite or failed.failed_in)
+    if failed is not None:
+        what = f"With real kernels the batch fails{f' in `{module}`' if module else ''}: {failed.error}"
+    elif incident.refused_op is not None:
+        what = f"`{incident.refused_op}` was about to get values that are no probabilities."
+    elif trial is None:
+        what = "No batch was recorded before the error, so there was nothing to replay."
+    else:
+        what = "The last batch replays cleanly. That proves little: trained weights and random draws are not the same in a replay."
+    late = "The traceback's line is probably not the faulty one, since a device reports late." * incident.device_is_dead
+    remedy = edit(
+        "Restart, and put this before the first import of torch, so that the traceback is exact",
+        "import os\nos.environ['CUDA_LAUNCH_BLOCKING'] = '1'",
+        "slows the device down",
+    )
+    location = place_in(trial, None, None, None, module=module or None) if trial is not None else None
+    basis = "reproduced" if failed else "observed"
+    yield Claim("an op refused its input, and the cause is unknown", [what, late], [remedy], "error", basis, location, trial=trial)  # type: ignore[arg-type]

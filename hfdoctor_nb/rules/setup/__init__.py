@@ -1,0 +1,1 @@
+"""Faults that raise the same error on every device."""

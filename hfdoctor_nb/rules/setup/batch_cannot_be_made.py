@@ -1,0 +1,47 @@
+"""The dataset or the collator raises on some rows, for a reason that no other rule knows.
+
+## Why it happens
+
+The dry run reads real rows through your own dataset and collator. What it raises, training will raise too.
+
+## Example
+
+    def __getitem__(self, index):
+        return {"labels": self.label2id[self.names[index]]}  # KeyError for one misspelt name
+
+## Fix
+
+Read one of the listed rows yourself, for the whole traceback.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes import data
+from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.report import Location
+from hfdoctor_nb.rules import facts
+from hfdoctor_nb.rules.claim import Claim
+from hfdoctor_nb.subject import trainers
+from hfdoctor_nb.subject.subject import is_collated_by_hfdoctor
+from hfdoctor_nb.wording import listing
+
+LAST_RESORT = True
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    if evidence.incident is not None or (evidence.trainer is not None and trainers.overrides(evidence.trainer, "get_train_dataloader")):
+        return
+    for reader, sample in [*facts.failed_samples(evidence, "dataset"), *facts.failed_samples(evidence)]:
+        if is_collated_by_hfdoctor(reader.split) and sample.failed_in == "collator":
+            continue
+        failing = tuple(sorted({*reader.stored.failures, *reader.collated.failures}))
+        rows, name = failing or sample.rows, data.dataset_name(evidence.subject, reader.split)
+        found = f"The {sample.failed_in} raises on {reader.split.name} rows {listing(rows)}: {sample.error}"
+        code = f"{name}[{rows[0]}]" if sample.failed_in == "dataset" else f"{data.collator_name(evidence.subject, reader.split)}([{name}[i] for i in {list(sample.rows)}])"
+        location = Location(split=reader.split.name, dataset_rows=failing or None, rows_at_fault=len(failing) or None)
+        paragraphs = [found, "The cause is unknown."]
+        yield Claim("a batch cannot be made", paragraphs, [edit("See the whole traceback", code)], basis="reproduced", location=location)
+        return

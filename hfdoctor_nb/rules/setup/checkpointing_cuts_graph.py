@@ -1,0 +1,45 @@
+"""Reentrant gradient checkpointing gets inputs that need no gradient, and so passes none on.
+
+## Why it happens
+
+With frozen embeddings, as under LoRA, the first checkpointed layer's input has `requires_grad=False`. The reentrant
+kind of checkpointing then records no graph for any layer. With a trainable head there is no error, and only the head
+learns.
+
+## Example
+
+    model = get_peft_model(model, config)
+    TrainingArguments(..., gradient_checkpointing=True)
+
+## Fix
+
+`model.enable_input_require_grads()`, or `gradient_checkpointing_kwargs={"use_reentrant": False}`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes import modelling
+from hfdoctor_nb.fixes.remedy import Remedy
+from hfdoctor_nb.rules import facts
+from hfdoctor_nb.rules.claim import Claim
+from hfdoctor_nb.subject.weights import trainable
+
+RAISES = facts.NO_GRADIENT
+RANK = 22
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    trial = next((each for each in evidence.training_trials if each.outcome.cut_by_checkpoint), None)
+    if trial is None or not facts.is_training(evidence) or not trainable(evidence.model):
+        return
+    paragraphs = [
+        "Gradient checkpointing is on, and the layers inside it get no gradient.",
+        "Why: the embeddings are frozen, and reentrant checkpointing builds a graph only if its input needs a gradient.",
+    ]
+    call = f"{modelling.pretrained_name(evidence.subject)}.enable_input_require_grads()"
+    lasting = "Keep this line, or pass `gradient_checkpointing_kwargs={'use_reentrant': False}`."
+    remedy = Remedy("Let the embeddings' output carry a gradient", call, lasting=lasting)
+    yield Claim("gradient checkpointing cuts the graph", paragraphs, [remedy], basis="reproduced", trial=trial)

@@ -1,0 +1,52 @@
+"""The Trainer removes a column that a transform, a collator or the model needs.
+
+## Why it happens
+
+With `remove_unused_columns=True`, the default, every column that `forward` does not name is removed before
+`with_transform` or the collator sees the row.
+
+## Example
+
+    dataset = dataset.with_transform(lambda rows: tokenizer(rows["text"]))  # KeyError: 'text'
+
+## Fix
+
+`TrainingArguments(..., remove_unused_columns=False)`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes import modelling
+from hfdoctor_nb.fixes.remedy import Remedy
+from hfdoctor_nb.rules.claim import Claim
+from hfdoctor_nb.scan.reader import Reader
+from hfdoctor_nb.wording import code_listing
+
+RAISES = r"KeyError|No columns in the dataset|out of bounds for size 0|batch received was empty|input_ids"
+RANK = 12
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    for reader in evidence.training_readers if evidence.trainer is not None else ():
+        split = reader.split
+        if split.kept_columns is None or reader.first.error is None:
+            continue
+        whole = Reader(dataclasses.replace(split, kept_columns=None), 0, lambda *progress: None, None).first
+        if whole.error is not None or not whole.fields:
+            continue
+        stored = split.dataset.column_names if split.is_arrow else reader.first_row
+        removed = [name for name in stored if name not in split.kept_columns]
+        needed = [name for name in removed if repr(name) in reader.first.error] or removed
+        who = "the dataset's transform" if split.has_transform else "the collator"
+        paragraphs = [
+            f"With `remove_unused_columns=True`, the Trainer removes {code_listing(needed)} before {who} can read it.",
+            "Why: it keeps only the columns that the model's `forward` names.",
+        ]
+        code = f"{modelling.trainer_name(evidence.subject)}.args.remove_unused_columns = False"
+        remedy = Remedy("Keep the columns", code, lasting="Pass `remove_unused_columns=False` in the arguments.", changes_batches=True)
+        yield Claim(f"a column is removed before {who} reads it", paragraphs, [remedy], basis="reproduced", about_columns=True)
+        return

@@ -1,0 +1,41 @@
+"""Evaluation is switched on, and there is no data to evaluate on.
+
+## Why it happens
+
+`eval_strategy` is set, but `eval_dataset` is None. Often the split has another name: `train_test_split` makes "train"
+and "test", and `.get("validation")` then returns None.
+
+## Example
+
+    Trainer(model, TrainingArguments(eval_strategy="epoch"), train_dataset=splits["train"])
+
+## Fix
+
+Pass an `eval_dataset`, or set `eval_strategy="no"`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.rules.claim import Claim
+from hfdoctor_nb.subject import models, trainers
+from hfdoctor_nb.wording import code_listing
+
+RAISES = r"didn't pass an `eval_dataset`|requires an eval_dataset"
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    trainer = evidence.trainer
+    will_fail = trainer is not None and trainer.eval_dataset is None and trainer.args.eval_strategy != "no"
+    if not (evidence.error_says(RAISES) or (will_fail and not trainers.overrides(trainer, "evaluate", "get_eval_dataloader"))):
+        return
+    paragraphs = ["The Trainer is asked to evaluate, but `eval_dataset` is None."]
+    remedy = edit("Hold some rows out", "splits = dataset.train_test_split(test_size=0.1)  # then eval_dataset=splits['test']", "10% of the training rows")
+    for name, splits in evidence.subject.names.variables.items():
+        if models.is_a(splits, "DatasetDict") and (others := [str(key) for key in splits if key != "train"]):
+            paragraphs.append(f"`{name}` has the splits {code_listing(splits)}. Looking up any other name with `.get` gives None.")
+            remedy = edit("Pass the split that exists", f"Trainer(..., eval_dataset={name}[{others[0]!r}])")
+    yield Claim("there is no data to evaluate on", paragraphs, [remedy, edit("Or do not evaluate", "TrainingArguments(..., eval_strategy='no')")])

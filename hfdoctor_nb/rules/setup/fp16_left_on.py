@@ -1,0 +1,33 @@
+"""`fp16=False` has no effect, because an earlier `fp16=True` is still in force.
+
+## Why it happens
+
+transformers 4 writes `ACCELERATE_MIXED_PRECISION=fp16` into the environment, and reads it back for every later
+Trainer in the same process.
+
+## Example
+
+    TrainingArguments(..., fp16=True)
+    TrainingArguments(..., fp16=False)  # still fp16
+
+## Fix
+
+Remove the variable before building the arguments, or restart the kernel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.rules import facts
+from hfdoctor_nb.rules.claim import Claim
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    if facts.fp16_is_left_over(evidence):
+        why = "The arguments say `fp16=False`, but the Trainer runs in fp16: `ACCELERATE_MIXED_PRECISION=fp16` is in the environment, where an earlier `fp16=True` leaves it."
+        title = "Remove the variable, or restart, then build the arguments and the Trainer again"
+        remedy = edit(title, "import os\nos.environ.pop('ACCELERATE_MIXED_PRECISION')")
+        yield Claim("`fp16=False` is ignored", [why], [remedy], severity="warning")

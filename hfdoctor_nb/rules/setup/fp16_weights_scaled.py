@@ -1,0 +1,44 @@
+"""Trainable float16 weights meet a gradient scaler.
+
+## Why it happens
+
+`fp16=True` means mixed precision: float32 weights, with float16 only in the computation. If the model was also loaded
+in float16, the scaler refuses its gradients: "Attempting to unscale FP16 gradients". Turning `fp16` off leads to
+`half-weights-nan`.
+
+## Example
+
+    model = AutoModel.from_pretrained(name, dtype=torch.float16)
+    TrainingArguments(..., fp16=True)
+
+## Fix
+
+Keep the trainable weights in float32. Frozen ones may stay in float16.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import torch
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes import modelling
+from hfdoctor_nb.rules import facts
+from hfdoctor_nb.rules.claim import Claim
+from hfdoctor_nb.subject.weights import trainable
+
+RAISES = r"unscale FP16 gradients|_amp_foreach_non_finite_check_and_unscale"
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    if not facts.is_training(evidence) or facts.is_sharded(evidence) or not facts.uses_scaler(evidence):
+        return
+    refused = (torch.float16, torch.bfloat16) if evidence.error_says(RAISES) else (torch.float16,)
+    if half := [parameter.dtype for parameter in trainable(evidence.model).values() if parameter.dtype in refused]:
+        kind = str(half[0]).removeprefix("torch.")
+        paragraphs = [
+            f"{len(half):,} trainable parameters are {kind}, and fp16 training uses a gradient scaler, which refuses them.",
+            "Why: mixed precision expects float32 weights, and does the conversion to float16 itself.",
+        ]
+        yield Claim(f"{kind} weights are trained under a gradient scaler", paragraphs, [modelling.train_in_float32(evidence.subject)])

@@ -1,0 +1,86 @@
+"""A model that labels every token gets labels of another length than its inputs.
+
+## Why it happens
+
+A causal language model is given the question as `input_ids` and the answer as `labels`, as an encoder-decoder would
+be. Or a tagger is given one tag for each word, where it needs one for each token. The error speaks of "batch_size",
+which has nothing to do with it.
+
+## Example
+
+    {"input_ids": question_ids, "labels": answer_ids}  # for GPT-2 or Llama
+
+## Fix
+
+For a causal model, concatenate the two and put -100 in the labels over the question. For tags, align them with
+`word_ids()`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes import data
+from hfdoctor_nb.fixes.remedy import Remedy, edit
+from hfdoctor_nb.report import Location
+from hfdoctor_nb.rules.claim import Claim, data_remedy, rows_location
+from hfdoctor_nb.scan.reader import Reader
+from hfdoctor_nb.scan.survey import Rows
+from hfdoctor_nb.subject import models
+
+RAISES = r"batch_size|size|shape"
+RANK = 34
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    if evidence.model is None or models.is_encoder_decoder(evidence.model):
+        return
+    causal, kind = models.is_causal_lm(evidence.model), type(models.task_model(evidence.model)).__name__
+    if not (causal or "TokenClassification" in kind or "MaskedLM" in kind):
+        return
+    unequal = [(reader, rows) for reader in evidence.training_readers if (rows := _unequal_rows(reader))]
+    shapes = ((each, each.integers("input_ids"), each.fields.get("labels")) for each in evidence.trials if each.outcome.error)
+    failed = next(((each, ids, labels) for each, ids, labels in shapes if ids is not None and labels is not None and labels.shape != ids.shape), None)
+    # A collator that pads both to one length hides the fault, and the labels then belong to other tokens.
+    if failed is None and not (unequal and unequal[0][0].has_library_collator and not hasattr(unequal[0][0].split.collator, "mlm")):
+        return
+    if failed is not None:
+        found = f"In one batch `input_ids` has shape {tuple(failed[1].shape)} and `labels` {tuple(failed[2].shape)}."
+    else:
+        found = f"`labels` and `input_ids` differ in length in {data.share(*unequal[0])}."
+    if causal:
+        why = "Why: a causal model reads prompt and answer as one sequence, and needs labels of the same length, with -100 over the prompt."
+        remedy = _concatenate(evidence, unequal)
+    else:
+        why = "Why: the model needs one label for each token. A word may be several tokens, and special tokens need -100."
+        remedy = edit("Align the labels with the tokens", "labels = [-100 if word is None else tags[word] for word in encoded.word_ids()]")
+    location = rows_location(unequal[0][0], "labels", unequal[0][1]) if unequal else Location("labels")
+    trial = failed[0] if failed else None
+    yield Claim("the labels are not as long as the inputs", [found, why], [remedy], basis="reproduced" if failed else "observed", location=location, trial=trial)
+
+
+def _unequal_rows(reader: Reader) -> Rows | None:
+    columns = reader.survey.columns
+    if not all(name in columns and columns[name].depth == 1 and columns[name].kind == "integer" for name in ("input_ids", "labels")):
+        return None
+    place = reader.stored_place("labels")
+    return reader.rows_where(place, lambda chunk: chunk.columns["labels"].lengths != chunk.columns["input_ids"].lengths, "input_ids")
+
+
+def _concatenate(evidence: Evidence, unequal: list[tuple[Reader, Rows]]) -> Remedy:
+    subject, title = evidence.subject, "Concatenate prompt and answer"
+    by_hand = edit(title, "input_ids = prompt_ids + answer_ids\nlabels = [-100] * len(prompt_ids) + answer_ids")
+    pad = getattr(evidence.tokenizer, "pad_token_id", None)
+
+    def joined(reader: Reader, rows: Rows) -> str | None:
+        row = reader.first_row
+        padded = not isinstance(row["labels"], list) or -100 in row["labels"] or row["input_ids"][-2:] == [pad, pad]
+        if padded or 2 * rows.count < reader.survey.rows_read or row["labels"][:2] == row["input_ids"][:2]:
+            return None  # These labels are no bare answer.
+        columns = "'input_ids': row['input_ids'] + row['labels'], 'labels': [-100] * len(row['input_ids']) + row['labels']"
+        mask = ", 'attention_mask': [1] * len(row['input_ids'] + row['labels'])" * ("attention_mask" in row)
+        return data.mapped(subject, reader.split, columns + mask)
+
+    code = data.each_dataset(subject, ((reader.split, joined(reader, rows)) for reader, rows in unequal))
+    return data_remedy(title, code, "rows become longer", "Build the rows in this way where you tokenize.") or by_hand

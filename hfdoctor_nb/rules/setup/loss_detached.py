@@ -1,0 +1,67 @@
+"""The loss is cut off from the model's parameters.
+
+## Why it happens
+
+Somewhere between the model and the loss stands `.detach()`, `.item()`, `argmax`, a new `torch.tensor(...)` or
+`torch.no_grad()`. Setting `loss.requires_grad = True` silences the error and still trains nothing.
+
+## Example
+
+    loss = criterion(logits.argmax(-1).float(), labels.float())
+
+## Fix
+
+Compute the loss from the logits themselves, with torch operations only.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.evidence.trial import Trial
+from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.rules import facts
+from hfdoctor_nb.rules.claim import Claim
+from hfdoctor_nb.subject.weights import trainable
+
+RAISES = facts.NO_GRADIENT
+RANK = 25
+_CUTTING = ("detach", "argmax", "round", "long", "int", "tensor", "attrgetter")
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    if evidence.model is None or not (learning := trainable(evidence.model)):
+        return
+    run, held = evidence.record.run, facts.optimized(evidence)
+    is_stale = held is not None and not any(id(parameter) in held for parameter in learning.values())
+    if is_stale or any(trial.outcome.cut_by_checkpoint for trial in evidence.training_trials):
+        return
+    replayed = next((trial for trial in evidence.training_trials if _is_cut(trial)), None)
+    observed = evidence.error_says(RAISES) or (run is not None and run.steps_without_gradients >= run.step > 0)
+    if not (observed or (replayed and facts.is_training(evidence))):
+        return
+    trial = replayed or evidence.recorded
+    if trial is not None and trial.step is not None and not trial.program.training:
+        why = "Why: the model was called under `torch.no_grad()` or `inference_mode()`, which records no graph."
+    elif trial is not None and (line := _cutting_line(trial)):
+        why = f"Why: this line detaches it from the graph: `{line}`"
+    else:
+        why = "Why: something on the way detaches it: `.detach()`, `.item()`, `argmax`, `torch.tensor(...)` or `torch.no_grad()`."
+    paragraphs = [
+        f"{len(learning):,} parameters are trainable, but the loss has a gradient for none of them.",
+        why,
+        "Marking the loss itself as needing a gradient would stop an error, and still train nothing.",
+    ]
+    remedy = edit("Compute the loss from the logits, outside `no_grad`", "loss = F.cross_entropy(model(**batch).logits, labels)")
+    basis = "reproduced" if replayed else "observed"
+    yield Claim("the loss is cut off from the model", paragraphs, [remedy], basis=basis, trial=replayed)  # type: ignore[arg-type]
+
+
+def _is_cut(trial: Trial) -> bool:
+    return trial.outcome.loss_has_graph is False or trial.outcome.reached_parameters == frozenset()
+
+
+def _cutting_line(trial: Trial) -> str | None:
+    named = ((getattr(op.function, "__name__", type(op.function).__name__), op.line) for op in trial.program.ops)
+    return next((line for name, line in named if name in _CUTTING and line), None)

@@ -1,0 +1,58 @@
+"""The tokenizer, or a classifier's config, has no pad token.
+
+## Why it happens
+
+GPT-2 and Llama were trained without padding. The tokenizer needs a pad token to make a batch, and a decoder's
+classification head needs `config.pad_token_id` to find each row's last real token.
+
+## Example
+
+    tokenizer = AutoTokenizer.from_pretrained("gpt2")
+    DataCollatorWithPadding(tokenizer)
+
+## Fix
+
+Set both `tokenizer.pad_token` and `model.config.pad_token_id`. If a collator masks labels by the pad id, add a new
+token and resize the model; see `eos-never-learned`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes import modelling, tokenizing
+from hfdoctor_nb.fixes.remedy import Remedy, edit, lines
+from hfdoctor_nb.report import Location
+from hfdoctor_nb.rules.claim import Claim
+from hfdoctor_nb.subject import models
+
+_TOKENIZER = r"does not have a pad(ding)? token"
+_CONFIG = r"no padding token is defined|pad_token_id has to be defined"
+RAISES = f"{_TOKENIZER}|{_CONFIG}"
+RANK = 13
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    subject, tokenizer = evidence.subject, evidence.tokenizer
+    errors = [evidence.incident.text if evidence.incident else "", *(each.error or "" for each in evidence.samples)]
+    errors += [trial.outcome.error or "" for trial in evidence.trials]
+    name = modelling.tokenizer_name(subject)
+    has_config = subject.model is not None and models.config_of(subject.model) is not None
+    in_config = f"{modelling.pretrained_name(subject)}.config.pad_token_id = {name}.pad_token_id" if has_config else ""
+    lasting = "Keep these lines, right after loading the tokenizer and the model."
+    if tokenizer is not None and tokenizer.pad_token is None and any(re.search(RAISES, error) for error in errors):
+        why = "Rows of different lengths must be padded to make a batch, and `tokenizer.pad_token` is None. The model's `config.pad_token_id` must be set to match."
+        masks_by_id = any(hasattr(split.collator, "mlm") for split in subject.splits)
+        if has_config and (masks_by_id or tokenizer.eos_token is None):
+            remedy = tokenizing.add_pad_token(subject)
+        else:
+            code = lines(f"{name}.pad_token = {name}.eos_token", in_config)
+            remedy = Remedy("Pad with the end-of-text token", code, lasting=lasting, changes_batches=True, changes_tokenizer=True)
+        yield Claim("the tokenizer has no pad token", [why], [remedy], location=Location("pad_token"))
+    elif has_config and any(re.search(_CONFIG, error) for error in errors):
+        why = "The model needs `config.pad_token_id` to tell text from padding, and it is None. Setting the tokenizer's `pad_token` does not set it."
+        title = "Tell the model which id is padding"
+        remedy = Remedy(title, in_config, lasting=lasting) if tokenizer is not None else edit(title, in_config)
+        yield Claim("the model's config has no pad id", [why], [remedy], location=Location("pad_token_id"))

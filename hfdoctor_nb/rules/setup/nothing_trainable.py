@@ -1,0 +1,72 @@
+"""No parameter of the model can learn.
+
+## Why it happens
+
+- `prepare_model_for_kbit_training` freezes everything. Called after `get_peft_model`, it freezes the adapter too.
+- `PeftModel.from_pretrained` loads an adapter for inference, frozen, unless `is_trainable=True`.
+- A freezing loop matched more names than was meant.
+
+Under fp16 it raises "No inf checks were recorded for this optimizer". Without fp16 it may raise nothing at all, and
+log a plausible loss that never falls. So turning fp16 off only hides it.
+
+## Example
+
+    model = prepare_model_for_kbit_training(get_peft_model(model, config))
+
+## Fix
+
+Prepare the model first and add the adapter second, or set `requires_grad = True` on what should learn.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes import modelling
+from hfdoctor_nb.fixes.remedy import Remedy
+from hfdoctor_nb.rules import facts
+from hfdoctor_nb.rules.claim import Claim
+from hfdoctor_nb.subject import models
+from hfdoctor_nb.subject.weights import trainable
+
+RAISES = facts.NO_GRADIENT
+RANK = 20
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    if not facts.is_training(evidence) or trainable(evidence.model):
+        return
+    subject, model = evidence.subject, models.unwrap(evidence.model)
+    names = [name for name, _ in model.named_parameters()]
+    adapter = next((found[0] for name in names if (found := models.ADAPTER_PARAMETER.search(name))), None)
+    state = f"All {len(names):,} parameters have `requires_grad=False`, so the optimizer gets no gradient."
+    if adapter is None:
+        title, why = "the whole model is frozen", "Why: something froze every layer, the head included."
+        head = models.module_name(model, next(reversed(models.heads(model)), None))
+        only_head = head is not None and models.vocabulary_head(model) is None
+        remedies = [Remedy("Unfreeze the head", modelling.set_trainable(subject, f"{head}."), "only the head learns", "Leave the head out of your freezing loop.")] * only_head
+        remedies.append(Remedy("Unfreeze everything", modelling.set_trainable(subject), "needs memory for every gradient", "Remove the code that freezes the model."))
+    else:
+        title, why, lasting = _frozen_adapter(model)
+        extra = ["modules_to_save"] * any("modules_to_save" in name for name in names)
+        code = modelling.set_trainable(subject, adapter, *extra)
+        remedies = [Remedy("Unfreeze the adapter", code, lasting=lasting)]
+    hides = "Turning fp16 off only hides this: the run goes on and learns nothing." * facts.uses_scaler(evidence)
+    if facts.fp16_is_left_over(evidence):
+        hides += " And fp16 is still on: an earlier `fp16=True` left `ACCELERATE_MIXED_PRECISION` set until you restart."
+    yield Claim(title, [state, why, hides], list(remedies))
+
+
+def _frozen_adapter(model: object) -> tuple[str, str, str]:
+    if any(getattr(config, "inference_mode", False) for config in getattr(model, "peft_config", {}).values()):
+        return (
+            "the adapter is in inference mode",
+            "Why: its config has `inference_mode=True`, as `PeftModel.from_pretrained` gives it unless `is_trainable=True`.",
+            "Load it with `is_trainable=True`, or build its config with `inference_mode=False`.",
+        )
+    return (
+        "the adapter is frozen",
+        "Why: it was frozen after it was added. `prepare_model_for_kbit_training` does that when it runs after `get_peft_model`.",
+        "Call `prepare_model_for_kbit_training`, or any freezing loop, before `get_peft_model`.",
+    )

@@ -1,0 +1,71 @@
+"""The device ran out of memory.
+
+## Why it happens
+
+Memory grows with the batch size times the padded length, and faster than that in attention. One long row pads its
+whole batch, so a run can fail after hours of good steps.
+
+## Example
+
+    tokenizer(text)  # no max_length, and one row of 8,000 tokens
+
+## Fix
+
+Truncate the few long rows, or halve the batch size and double `gradient_accumulation_steps`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.evidence.offence import place_in
+from hfdoctor_nb.fixes import modelling
+from hfdoctor_nb.fixes.remedy import Remedy, edit, lines
+from hfdoctor_nb.rules.claim import Claim
+from hfdoctor_nb.scan.survey import Rows
+from hfdoctor_nb.watch.chronicler import longest_in
+from hfdoctor_nb.wording import listing
+
+RAISES = r"(?i)out of memory|CUBLAS_STATUS_ALLOC_FAILED|No executable batch size|can't allocate memory"
+RANK = 5
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    trial = evidence.failure
+    if not evidence.error_says(RAISES) or trial is None or trial.step is None:
+        return
+    shape, longest = longest_in(trial.fields, trial.rows)
+    paragraphs, remedies = [f"The batch that ran out of memory has shape {shape}."], []
+    reader = next((each for each in evidence.readers if each.split is trial.split), None)
+    summary = reader and reader.summary_of(trial.key_of("input_ids"))
+    if summary and len(summary.lengths) > 1:
+        sizes = sorted(summary.lengths)
+        usual = sizes[int(np.searchsorted(np.cumsum([summary.lengths[size] for size in sizes]), 0.95 * summary.lengths.total()))]
+        rows = listing((f"row {row} ({length} tokens)" for length, row in summary.longest[:3]))
+        paragraphs.append(f"Each batch is padded to its longest row. The longest are {rows}; 95% have {usual} or fewer.")
+        if shape[-1:] >= (2 * usual,):
+            remedies.append(edit("Truncate the few long rows", f"tokenizer(..., truncation=True, max_length={usual})", "cuts at most 5% of the rows"))
+    remedies.append(_smaller_batches(evidence, trial.program.training, shape[0] if shape else 1))
+    at_fault = Rows(len(longest), tuple(sorted(longest)))
+    row = trial.rows.index(longest[0]) if trial.rows and longest else None
+    yield Claim("the device ran out of memory", paragraphs, list(remedies), location=place_in(trial, "input_ids" if longest else None, row, None, at_fault), trial=trial)
+
+
+def _smaller_batches(evidence: Evidence, training: bool, size: int) -> Remedy:
+    if size <= 1:
+        return edit("Trade time for memory", "model.gradient_checkpointing_enable()", "slower steps")
+    if evidence.trainer is None:
+        return edit("Use smaller batches", f"DataLoader(..., batch_size={size // 2})")
+    trainer, args = modelling.trainer_name(evidence.subject), evidence.trainer.args
+    if not training:
+        code = f"{trainer}.args.per_device_eval_batch_size = {max(1, args.per_device_eval_batch_size // 2)}"
+        return Remedy("Evaluate in smaller batches", code, lasting="Write that size in the arguments.", provable=False)
+    half, steps = max(1, args.per_device_train_batch_size // 2), 2 * args.gradient_accumulation_steps
+    code = lines(
+        f"{trainer}.args.per_device_train_batch_size, {trainer}.args.gradient_accumulation_steps = {half}, {steps}",
+        f"{trainer}._train_batch_size = {trainer}.args.train_batch_size",
+    )
+    return Remedy("Halve the batch, and accumulate twice as many", code, "somewhat slower", "Write those two values in the arguments.", provable=False)

@@ -1,0 +1,70 @@
+"""Rows of different lengths meet a collator that does not pad them.
+
+## Why it happens
+
+`DataCollatorWithPadding` pads the tokenizer's own outputs and not the labels. With no tokenizer and no collator, the
+Trainer pads nothing. `padding=True` inside a batched `map` pads each thousand rows to a length of their own.
+
+## Example
+
+    Trainer(model, args, train_dataset=ner_dataset, data_collator=DataCollatorWithPadding(tokenizer))
+
+## Fix
+
+Use the task's collator: `DataCollatorForTokenClassification`, `DataCollatorForSeq2Seq` or `DataCollatorWithPadding`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes import data, modelling
+from hfdoctor_nb.fixes.remedy import Remedy, edit, lines
+from hfdoctor_nb.rules import facts
+from hfdoctor_nb.rules.claim import Claim, rows_location
+from hfdoctor_nb.scan.reader import Reader
+from hfdoctor_nb.subject import limits, models
+
+RAISES = facts.UNCOLLATABLE
+RANK = 32
+_PADDED_BY_TOKENIZERS = ("input_ids", "attention_mask", "token_type_ids", "special_tokens_mask")
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    for reader, sample in facts.failed_samples(evidence):
+        columns = reader.survey.columns
+        ragged = [name for name, each in columns.items() if len(each.lengths) > 1 and each.depth == 1]
+        unusable = any(each.missing or (each.kind == "text" and name in limits.LABEL_FIELDS) for name, each in columns.items())
+        pads = hasattr(reader.split.collator, "tokenizer")
+        ragged = [name for name in ragged if not (pads and name in _PADDED_BY_TOKENIZERS)]
+        if not ragged or unusable or not re.search(RAISES, sample.error or ""):
+            continue
+        column = ragged[0]
+        lengths = columns[column].lengths
+        usual, rows_with_it = lengths.most_common(1)[0]
+        place = reader.stored_place(column)
+        odd = reader.rows_where(place, lambda chunk, c=column, n=usual: chunk.columns[c].lengths != n)  # type: ignore[misc]
+        paragraphs = [
+            f"`{column}` is {min(lengths)} to {max(lengths)} values long, and {facts.collator_title(reader)} does not pad it, so the rows cannot be stacked.",
+            f"Most rows have {usual}; {data.share(reader, odd)} do not." if 2 * rows_with_it > reader.survey.rows_read else "",
+        ]
+        location = rows_location(reader, column, odd if paragraphs[1] else None)
+        yield Claim(f"`{column}` is not padded", paragraphs, [_collator(evidence, reader, ragged)], basis="reproduced", location=location)
+        return
+
+
+def _collator(evidence: Evidence, reader: Reader, ragged: list[str]) -> Remedy:
+    subject, others = evidence.subject, [name for name in ragged if name not in _PADDED_BY_TOKENIZERS]
+    if any(name not in limits.LABEL_FIELDS for name in others) or ("input_ids" not in reader.survey.columns):
+        return edit("Pad it in a collator of your own", "torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)")
+    kind = "DataCollatorWithPadding"
+    if others:
+        generates = subject.model is not None and models.vocabulary_head(subject.model) is not None
+        kind = "DataCollatorForSeq2Seq" if generates else "DataCollatorForTokenClassification"
+    call = f"{kind}({modelling.tokenizer_name(subject)})"
+    holders = dict.fromkeys(data.collator_name(subject, split) for split in subject.splits)
+    variable = subject.names.of(reader.split.collator) if hasattr(reader.split.collator, "tokenizer") else None
+    code = lines(f"from transformers import {kind}", " = ".join([*filter(None, [variable]), *holders, call]))
+    return Remedy("Use the collator that pads it", code, lasting=f"Pass `{call}` as the collator.", changes_batches=True)

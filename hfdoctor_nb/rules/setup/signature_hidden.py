@@ -1,0 +1,55 @@
+"""The Trainer cannot see the model's arguments, so it drops every column.
+
+## Why it happens
+
+The Trainer keeps only the columns that `forward` names. `nn.DataParallel`, and any `forward(*args, **kwargs)`, names
+none. The dataset is right, and the error is "The batch received was empty".
+
+## Example
+
+    Trainer(model=nn.DataParallel(model), ...)
+
+## Fix
+
+Pass the model itself. The Trainer uses every GPU on its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes import modelling
+from hfdoctor_nb.fixes.remedy import Remedy, edit, lines
+from hfdoctor_nb.rules.claim import Claim
+from hfdoctor_nb.subject import models
+from hfdoctor_nb.wording import code_listing
+
+RAISES = r"batch received was empty|No columns in the dataset|out of bounds for size 0|input_ids|inputs_embeds|argument"
+RANK = 10
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    subject = evidence.subject
+    for reader in evidence.training_readers if evidence.trainer is not None else ():
+        kept, row = reader.split.kept_columns, reader.first_row
+        inputs = [name for name in row if name in ("input_ids", "pixel_values", "input_features", "input_values")]
+        if kept is None or not inputs or any(name in kept for name in inputs):
+            continue
+        trainer, wrapper = modelling.trainer_name(subject), type(subject.model).__name__
+        dropped = f"The Trainer keeps only the columns that `forward` names, so it drops {code_listing(name for name in row if name not in kept)}."
+        if models.wrapped_in(subject.model) is not None:
+            why = f"Why: the model is wrapped in `{wrapper}`, whose `forward(*args, **kwargs)` names none. The dataset is fine."
+            inner, variable = modelling.model_name(subject), subject.names.of(subject.model)
+            code = lines(
+                f"{variable + ' = ' if variable else ''}{trainer}.model = {trainer}.model_wrapped = {inner}",
+                f"{trainer}.label_names, {trainer}._signature_columns = ['labels'], None" if "labels" in row or "label" in row else f"{trainer}._signature_columns = None",
+            )
+            lasting = f"Remove the `{wrapper}` wrapper. The Trainer wraps the model itself where that is needed."
+            remedy = Remedy("Give the Trainer the model itself", code, lasting=lasting, changes_batches=True)
+            yield Claim(f"`{wrapper}` hides the model's arguments", [dropped, why], [remedy], about_columns=True)
+        else:
+            why = f"Why: `{wrapper}.forward` does not name {code_listing(inputs)}; `**kwargs` does not count."
+            remedy = edit("Name the inputs in `forward`, as the columns are named", f"def forward(self, {inputs[0]}, attention_mask=None, labels=None):")
+            yield Claim("the model's `forward` does not name its inputs", [dropped, why], [remedy], about_columns=True)
+        return

@@ -1,0 +1,53 @@
+"""The optimizer holds none of the parameters that get a gradient.
+
+## Why it happens
+
+The model was built, loaded or wrapped again after the optimizer was made, typically by running one cell twice. The
+optimizer goes on updating the old model. Under a `GradScaler` this raises "No inf checks were recorded for this
+optimizer"; without one, nothing is learned and nothing is raised.
+
+## Example
+
+    optimizer = AdamW(model.parameters())
+    model = AutoModelForSequenceClassification.from_pretrained(name)  # a new model
+
+## Fix
+
+Make the optimizer, and its scheduler, after the last change to the model.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes import modelling
+from hfdoctor_nb.fixes.remedy import Remedy
+from hfdoctor_nb.rules import facts
+from hfdoctor_nb.rules.claim import Claim
+from hfdoctor_nb.subject.subject import held_by
+from hfdoctor_nb.subject.weights import trainable
+
+RAISES = facts.NO_GRADIENT
+RANK = 21
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    subject = evidence.subject
+    if not facts.is_training(evidence) or subject.optimizer is None or facts.is_sharded(evidence):
+        return
+    learning, held = trainable(evidence.model), held_by(subject.optimizer)
+    if not learning or any(id(parameter) in held for parameter in learning.values()):
+        return
+    if held & {id(each) for each in subject.names.variables.values()}:
+        return  # It optimizes something else on purpose, such as a soft prompt.
+    only_frozen = any(id(parameter) in held for parameter in evidence.model.parameters())
+    why = (
+        "Why: it holds only frozen ones. It was made before the trainable layers, such as an adapter, were added."
+        if only_frozen
+        else "Why: it holds another model's. The model was built again after the optimizer was made."
+    )
+    state = f"The optimizer holds none of the {len(learning):,} parameters that get a gradient, so its steps change nothing."
+    lasting = "Make the optimizer from `model.parameters()` after the last line that builds or wraps the model."
+    remedy = Remedy("Point the optimizer at this model", modelling.renew_optimizer(subject), "resets its momentum", lasting)
+    yield Claim("the optimizer does not hold this model's parameters", [state, why], [remedy])

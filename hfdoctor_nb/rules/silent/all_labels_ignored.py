@@ -1,0 +1,48 @@
+"""Some rows have no label but -100, so they teach nothing.
+
+## Why it happens
+
+The prompt is masked, and truncation to `max_length` has cut the answer off. Or the marker that the masking code looks
+for was not found. A batch of only such rows gives a loss of NaN or 0.
+
+## Example
+
+    labels = ([-100] * len(prompt) + answer)[:max_length]  # the prompt alone is longer
+
+## Fix
+
+Raise `max_length`, shorten the prompts, or drop those rows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes import data
+from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.rules.claim import Claim, data_remedy, rows_location
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    for reader in evidence.training_readers:
+        place = reader.place_of("labels") if reader.split.name == "train" else None
+        summary = place and reader.summary_of("labels")
+        if place is None or not summary or summary.depth != 1 or not summary.all_ignored:
+            continue
+        if getattr(reader.split.collator, "mlm", False) or (not place.in_dataset and reader.collates_at_random):
+            continue  # A short row may happen to get no mask.
+        rows, longest = summary.all_ignored, summary.longest[0][0]
+        found = f"Every label is -100 in {data.share(reader, rows)}, so the loss ignores them whole."
+        examples = reader.sample(rows.listed[:1]).fields.get("labels")
+        if examples is not None and examples.shape[-1] >= longest:
+            why = f"Why: they are cut at {longest} tokens, and their prompt alone fills that `max_length`. Truncation removed the answer."
+            first = edit("Leave room for the answer", f"max_length={2 * longest}  # or shorten the prompts", "longer rows need more memory")
+        else:
+            why = "Why: either truncation removed the answer, or the code that masks the prompt did not find where the answer begins."
+            first = edit("Look at such a row", f"tokenizer.decode({data.dataset_name(evidence.subject, reader.split)}[{rows.listed[0]}]['input_ids'])")
+        keep = data.Keep(place.column, "any(label != -100 for label in {0})") if place.in_dataset else None
+        dropped = data.drop_rows(evidence.subject, [(reader, rows, keep)])
+        drop = data_remedy("Or drop those rows", *dropped, "Filter them where you prepare the data.") if dropped else None
+        severity = "error" if rows.count == place.source.rows_read else "warning"
+        yield Claim("some rows have nothing to learn from", [found, why], [first, drop], severity, location=rows_location(reader, "labels", rows))  # type: ignore[arg-type]

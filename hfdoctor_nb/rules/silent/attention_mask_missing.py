@@ -1,0 +1,55 @@
+"""Padded batches reach the model without their attention mask.
+
+## Why it happens
+
+The loop passes only `input_ids`, or the mask's column was removed. The model then attends to the padding, and a row's
+result depends on how much of it there is. A causal model with padding on the right is not affected.
+
+## Example
+
+    model(input_ids, labels=labels)
+
+## Fix
+
+Pass `attention_mask` too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torch import nn
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes import data
+from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.rules.claim import Claim, data_remedy, warning_at
+from hfdoctor_nb.subject import models
+from hfdoctor_nb.subject.tensors import first_index
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    tokenizer, model = evidence.tokenizer, evidence.model
+    pad = None if model is None else getattr(tokenizer, "pad_token_id", models.setting(model, "pad_token_id"))
+    if pad is None or pad == getattr(tokenizer, "eos_token_id", None):
+        return
+    for trial in evidence.trials:
+        ids = trial.integers("input_ids")
+        generates = trial.step is not None and trial.step.generation is not None  # `generate` makes its own mask.
+        if ids is None or not trial.outcome.called_without_mask or generates:
+            continue
+        padded = ids[:, 0] == pad if _reads_left_to_right(trial.model) else (ids[:, -1] == pad) | (ids[:, 0] == pad)
+        if not padded.any() or (index := first_index((ids == pad) & padded[:, None])) is None:
+            continue
+        found = f"{float((ids == pad).float().mean()):.0%} of this batch is padding, and the model gets no `attention_mask`, so it reads the padding as text."
+        title, code = "Pass the mask", None
+        if evidence.trainer is not None and "attention_mask" not in trial.fields:
+            code = data.after_collating(evidence.subject, evidence.subject.splits, f"batch['attention_mask'] = (batch['input_ids'] != {pad}).long()")
+        remedy = data_remedy(title, code, lasting="Keep the tokenizer's `attention_mask` in the rows.") or edit(title, "model(input_ids, attention_mask=attention_mask)")
+        yield warning_at(trial, tokenizer, "input_ids", index, "the model gets no attention mask", [found], [remedy])
+        return
+
+
+def _reads_left_to_right(model: nn.Module) -> bool:
+    causal = models.is_causal_lm(model) or any(vars(each).get("is_causal") is True for each in model.modules())
+    return causal and not models.is_encoder_decoder(model)

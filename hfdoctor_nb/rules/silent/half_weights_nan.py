@@ -1,0 +1,56 @@
+"""Adam is run on float16 weights, which turns them into NaN.
+
+## Why it happens
+
+Adam's epsilon, 1e-8, is 0 in float16, and so is the square of a small gradient. The first step divides 0 by 0. The
+Trainer then logs a loss of 0. A lower learning rate does not help.
+
+## Example
+
+    model = AutoModel.from_pretrained(name).half()
+
+## Fix
+
+Train float32 weights, with `fp16=True` for speed, or use bfloat16.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import torch
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes import modelling
+from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.rules import facts
+from hfdoctor_nb.rules.claim import Claim
+from hfdoctor_nb.subject.weights import first_nan_parameter, trainable
+
+RANK = 41
+SMALLEST_HALF = 6e-8
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    if not facts.is_training(evidence) or facts.is_sharded(evidence) or facts.uses_scaler(evidence):
+        return
+    half = sum(parameter.dtype == torch.float16 for parameter in trainable(evidence.model).values())
+    ruined = first_nan_parameter(evidence.model) if half else None
+    if not half or not (ruined or _divides_by_zero(evidence)):
+        return
+    paragraphs = [
+        f"{half:,} trainable parameters are float16. Adam's epsilon rounds to 0 there, so a step divides 0 by 0.",
+        f"It has happened: `{ruined}` is NaN, and a Trainer logs the NaN loss as 0." if ruined else "",
+    ]
+    reload = edit("Load the model afresh in float32 or bfloat16", "from_pretrained(name, dtype=torch.float32)  # with fp16=True for speed")
+    remedy = reload if ruined else modelling.train_in_float32(evidence.subject)
+    title = f"float16 weights {'have gone' if ruined else 'will go'} NaN"
+    yield Claim(title, paragraphs, [remedy], "error" if ruined else "warning", "observed" if ruined else "suspected")
+
+
+def _divides_by_zero(evidence: Evidence) -> bool:
+    optimizer = evidence.subject.optimizer
+    if optimizer is not None:
+        return isinstance(optimizer, torch.optim.Adam | torch.optim.AdamW) and optimizer.defaults["eps"] < SMALLEST_HALF
+    args = getattr(evidence.trainer, "args", None)
+    return args is not None and args.optim.value.startswith("adamw_torch") and args.adam_epsilon < SMALLEST_HALF

@@ -1,0 +1,61 @@
+"""Padding has real labels, so the model is trained to predict it.
+
+## Why it happens
+
+The labels were copied from padded `input_ids`, or were padded with the pad id or with class 0. The loss looks good
+because padding is easy, and the text gets a small share of it.
+
+## Example
+
+    row = tokenizer(text, padding="max_length")
+    row["labels"] = row["input_ids"].copy()
+
+## Fix
+
+Put -100 in the labels wherever there is padding.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.evidence.trial import Trial
+from hfdoctor_nb.fixes import data
+from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.rules import facts
+from hfdoctor_nb.rules.claim import Claim, data_remedy, warning_at
+from hfdoctor_nb.subject import models
+from hfdoctor_nb.subject.tensors import IGNORE_INDEX, first_index
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    for trial in evidence.training_trials:
+        labels = trial.integers("labels")
+        if labels is None or not facts.counts_labels(trial) or trial.outcome.faults:
+            continue
+        padding, condition = _padding(evidence, trial)
+        counted = None if padding is None else padding & (labels != IGNORE_INDEX)
+        # One labelled pad in a row is a way to teach the end of the text.
+        if counted is None or counted.sum(1).max() < 2:
+            continue
+        share = int(counted.sum()) / int((labels != IGNORE_INDEX).sum())
+        found = f"In one batch, {share:.0%} of the labels that count lie on padding. They should be -100, or the model is trained to predict padding."
+        entry, title = data.batch_entry(trial.key_of("labels")), "Ignore the padding"
+        code = data.after_collating(evidence.subject, evidence.subject.splits, f"{entry} = {entry}.masked_fill({condition}, -100)")
+        remedy = data_remedy(title, code, lasting="Pad the labels with -100.") or edit(title, "labels[attention_mask == 0] = -100")
+        yield warning_at(trial, evidence.tokenizer, "labels", first_index(counted) or (0, 0), "the padding has labels", [found], [remedy])
+        return
+
+
+def _padding(evidence: Evidence, trial: Trial) -> tuple[Any, str]:
+    """Where the labels are padding, and the same in code."""
+    labels, tokenizer = trial.fields["labels"], evidence.tokenizer
+    if not models.is_encoder_decoder(trial.model):
+        lined_up = trial.attended is not None and trial.attended.shape == labels.shape
+        return trial.fields["attention_mask"] == 0 if lined_up else None, f"{data.batch_entry(trial.key_of('attention_mask'))} == 0"
+    pad = getattr(tokenizer, "pad_token_id", None)
+    if pad is None or pad == tokenizer.eos_token_id or models.vocabulary_head(trial.model) is None:
+        return None, ""
+    return labels == pad, f"{data.batch_entry(trial.key_of('labels'))} == {pad}"

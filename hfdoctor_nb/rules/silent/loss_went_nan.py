@@ -1,0 +1,39 @@
+"""The loss became NaN, and neither the data nor the weights' type explains it.
+
+## Why it happens
+
+The usual causes are a learning rate that is too high, a logarithm or a division of zero in a custom loss, and a model
+that overflows under fp16. The Trainer logs a NaN loss as 0.
+
+## Example
+
+    TrainingArguments(..., learning_rate=2.0)
+
+## Fix
+
+Load the model afresh, and run again with anomaly detection, which names the first op whose gradient is NaN.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.report import Location
+from hfdoctor_nb.rules import facts
+from hfdoctor_nb.rules.claim import Claim
+from hfdoctor_nb.subject.weights import first_nan_parameter
+
+LAST_RESORT = True
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    run = evidence.record.run
+    if run is None or not run.went_nan or not (ruined := first_nan_parameter(evidence.model)):
+        return
+    when = f"The loss has been NaN since step {run.first_nan_step}, and `{ruined}` is NaN." if run.first_nan_step else f"`{ruined}` is NaN."
+    overflow = ", an overflow under fp16 (try bf16)" * facts.uses_scaler(evidence)
+    unknown = f"The cause is unknown. Look for a learning rate that is too high{overflow}, or a log or a division of 0 in the loss."
+    remedy = edit("Load the model afresh, and find the first NaN", "torch.autograd.set_detect_anomaly(True)", "much slower steps")
+    yield Claim("training ended in NaN", [when, unknown], [remedy], location=Location(step=run.first_nan_step))

@@ -1,0 +1,59 @@
+"""Much of the text becomes the unknown token.
+
+## Why it happens
+
+The tokenizer does not cover the text's language or script, or lower-casing is switched off for an uncased vocabulary.
+The model sees the same token for every word.
+
+## Example
+
+    AutoTokenizer.from_pretrained("bert-base-uncased", do_lower_case=False)
+
+## Fix
+
+Use the checkpoint's own tokenizer settings, or a checkpoint that was trained on this language.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import torch
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.fixes.tokenizing import text_columns
+from hfdoctor_nb.rules.claim import Claim, warning_at
+from hfdoctor_nb.subject.isolation import silenced
+from hfdoctor_nb.subject.tensors import first_index
+from hfdoctor_nb.wording import quote
+
+WORRYING_SHARE = 0.3
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    tokenizer = evidence.tokenizer
+    unknown = getattr(tokenizer, "unk_token_id", None)
+    if unknown is None or unknown in (tokenizer.pad_token_id, tokenizer.eos_token_id, tokenizer.bos_token_id):
+        return
+    others = torch.tensor([each for each in tokenizer.all_special_ids if each != unknown], dtype=torch.long)
+    for trial in evidence.trials if not evidence.subject.tokenizer_is_a_guess else ():
+        ids = trial.integers("input_ids")
+        if ids is None or (index := first_index(ids == unknown)) is None:
+            continue
+        share, where = int((ids == unknown).sum()) / int((~torch.isin(ids, others)).sum()), "one batch"
+        reader = next((each for each in evidence.readers if each.split is trial.split), None)
+        if reader is not None and (survey := reader.survey_of(reader.batch_source)).text_tokens:
+            share, where = survey.unknown_tokens / survey.text_tokens, f"the {reader.split.name} data"
+        if share < WORRYING_SHARE:
+            continue
+        found = f"{share:.0%} of the tokens in {where} are {quote(tokenizer.unk_token)}, the unknown token, so the model cannot tell those words apart."
+        texts = [reader.first_row[name] for name in text_columns(reader.first_row)] if reader else []
+        with silenced():
+            counts = [sum(tokenizer.encode(change(text)).count(unknown) for text in texts) for change in (str, str.lower)]
+        if 2 * counts[1] < counts[0]:
+            why, remedy = "Why: the vocabulary is lower-case, and the tokenizer does not lower the text.", edit("Let the tokenizer lower the text, and tokenize again", "AutoTokenizer.from_pretrained(name, do_lower_case=True)")
+        else:
+            why, remedy = "Why: the tokenizer's vocabulary does not cover this text.", edit("Use a checkpoint that knows its language", "name = 'FacebookAI/xlm-roberta-base'  # for example")
+        yield warning_at(trial, tokenizer, "input_ids", index, "much of the text is unknown to the tokenizer", [found, why], [remedy])
+        return

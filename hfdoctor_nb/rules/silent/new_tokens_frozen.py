@@ -1,0 +1,70 @@
+"""Tokens were added to the vocabulary, but their embeddings cannot learn.
+
+## Why it happens
+
+LoRA freezes the embedding table, and a hand-made optimizer may leave it out. The new rows keep their initial values,
+so the model can neither tell the new tokens apart nor learn to produce them.
+
+## Example
+
+    tokenizer.add_tokens(["<ask>", "<reply>"])
+    model.resize_token_embeddings(len(tokenizer))
+    model = get_peft_model(model, LoraConfig(target_modules=["q_proj", "v_proj"]))
+
+## Fix
+
+Add `trainable_token_indices` or `modules_to_save` to the `LoraConfig`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import torch
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes import modelling
+from hfdoctor_nb.fixes.remedy import Remedy, edit, lines
+from hfdoctor_nb.rules import facts
+from hfdoctor_nb.rules.claim import Claim, warning_at
+from hfdoctor_nb.subject import checkpoints, models
+from hfdoctor_nb.subject.tensors import first_index
+from hfdoctor_nb.subject.tokenizers import added_since_loading
+from hfdoctor_nb.subject.weights import trainable
+from hfdoctor_nb.wording import listing, quote
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    tokenizer, model = evidence.tokenizer, evidence.model
+    if tokenizer is None or not facts.is_training(evidence) or facts.is_sharded(evidence) or not trainable(model):
+        return
+    table, held = models.token_table(model), facts.optimized(evidence)
+    if table is None:
+        return
+    with_adapters = models.pretrained_in(model).get_input_embeddings().parameters()
+    if any(each.requires_grad and (held is None or id(each) in held) for each in with_adapters):
+        return
+    saved = checkpoints.saved_vocabulary_size(model)
+    beyond = {token: number for token, number in tokenizer.get_added_vocab().items() if saved is not None and number >= saved}
+    new = {number: token for token, number in {**added_since_loading(tokenizer), **beyond}.items() if number != tokenizer.pad_token_id}
+    for trial in evidence.training_trials if new else ():
+        ids = trial.integers("input_ids")
+        index = None if ids is None else first_index(torch.isin(ids, torch.tensor(list(new))) & (ids < models.rows_of(table)))
+        if index is not None:
+            state = "is in no optimizer" if table.weight.requires_grad else "is frozen"
+            found = f"The data uses the added tokens {listing(map(quote, new.values()), 4)}, but the embedding table {state}, so their rows keep their initial values."
+            title = "the new tokens' embeddings never learn"
+            yield warning_at(trial, tokenizer, "input_ids", index, title, [found], [_remedy(evidence, table, sorted(new))])
+            return
+
+
+def _remedy(evidence: Evidence, table: torch.nn.Module, new: list[int]) -> Remedy:
+    subject = evidence.subject
+    if not models.is_peft(subject.model):
+        code = lines(f"{modelling.part_name(subject, table)}.requires_grad_(True)", modelling.renew_optimizer(subject))
+        return Remedy("Train the embedding table", code, "trains the whole table", "Keep the table trainable, and in the optimizer.")
+    parts = (table, models.vocabulary_head(subject.model))
+    names = [name.rpartition(".")[2] for part in parts if (name := models.module_name(subject.model, part))]
+    indices = new if len(new) <= 8 else f"list(range({new[0]}, {new[-1] + 1}))"
+    code = f"LoraConfig(..., modules_to_save={names})  # or only the new rows: trainable_token_indices={indices}"
+    return edit("Have PEFT train and save them, and wrap the model again", code, "a larger adapter")

@@ -1,0 +1,40 @@
+"""A decoder-only model generates from prompts that are padded on the right.
+
+## Why it happens
+
+It continues from the last position of each row. For all but the longest prompt that is padding, so their output is
+wrong. Padding on the right is fine for training.
+
+## Example
+
+    model.generate(**tokenizer(prompts, padding=True, return_tensors="pt"))
+
+## Fix
+
+Set `tokenizer.padding_side = "left"` before tokenizing the prompts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes import modelling
+from hfdoctor_nb.fixes.remedy import Remedy
+from hfdoctor_nb.rules.claim import Claim, warning_at
+from hfdoctor_nb.subject import models
+from hfdoctor_nb.subject.tensors import first_index, is_integer
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    for step in reversed(evidence.record.steps):
+        mask = step.fields.get("attention_mask")
+        if step.generation is None or models.is_encoder_decoder(evidence.model) or "input_ids" not in step.fields:
+            continue
+        if not is_integer(mask) or mask.dim() != 2 or (index := first_index((mask == 0) & (mask[:, -1:] == 0))) is None:
+            continue
+        found = f"{int((mask[:, -1] == 0).sum())} of {len(mask)} prompts end in padding, and a decoder-only model continues from the last position."
+        code = f"{modelling.tokenizer_name(evidence.subject)}.padding_side = 'left'"
+        remedy = Remedy("Pad on the left, and tokenize the prompts again", code, lasting="Set it before you tokenize prompts.", provable=False)
+        yield warning_at(evidence.replay_step(step), evidence.tokenizer, "input_ids", index, "the prompts are padded on the right", [found], [remedy])
+        return

@@ -1,0 +1,49 @@
+"""`auto_find_batch_size` started the run again from step 0.
+
+## Why it happens
+
+Each time a batch runs out of memory, the Trainer shrinks the batch size and begins anew: the step, the epoch and the
+learning-rate schedule go back to 0, while the weights and the optimizer carry on. A W&B or TensorBoard chart shows a
+global step that falls back, and an epoch curve like a saw-tooth.
+
+## Example
+
+    TrainingArguments(..., per_device_train_batch_size=64, auto_find_batch_size=True)
+
+## Fix
+
+Start at the size that fitted, or truncate the rows that made those batches so large.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.report import Location
+from hfdoctor_nb.rules.claim import Claim
+from hfdoctor_nb.wording import count, listing
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    run = evidence.record.run
+    if run is None or not run.restarts:
+        return
+    rows = tuple(sorted({row for restart in run.restarts for row in restart.longest_rows}))
+    when = listing(f"after step {each.steps} at batch size {each.batch_size}" for each in run.restarts)
+    lost = sum(each.steps for each in run.restarts)
+    widest = max((each.shape[-1] for each in run.restarts if len(each.shape) == 2), default=None)
+    paragraphs = [
+        f"It ran out of memory {when}. Each time, `auto_find_batch_size` went back to step 0; it ended at batch size {run.batch_size}.",
+        f"The longest rows of those batches were train rows {listing(rows)}, of up to {widest} tokens." if rows else "",
+        f"The weights and the optimizer carried over, so the model had {count(lost, 'step')} more than the log says, and the schedule began again.",
+        "This is why a W&B or TensorBoard chart shows the global step falling to 0, and the epoch as a saw-tooth.",
+    ]
+    size = max(1, run.batch_size // max(1, evidence.trainer.args.n_gpu))
+    remedies = [edit("Start at the size that fitted", f"TrainingArguments(..., per_device_train_batch_size={size}, auto_find_batch_size=False)")]
+    remedies += [edit("Or truncate the long rows", "tokenizer(..., truncation=True, max_length=...)")] * bool(rows)
+    location = Location(split="train", dataset_rows=rows or None, rows_at_fault=len(rows) or None)
+    title = f"the run started over {'once' if len(run.restarts) == 1 else count(len(run.restarts), 'time')}"
+    # Before the first step, a restart is just the search for a size.
+    yield Claim(title, paragraphs, list(remedies), severity="warning" if lost else "info", location=location)

@@ -1,0 +1,64 @@
+"""The learning rate reaches 0 long before training ends.
+
+## Why it happens
+
+`num_training_steps` counts optimizer steps, and was given the epochs, or the batches of one epoch. Or the scheduler is
+stepped more often than the optimizer.
+
+## Example
+
+    get_linear_schedule_with_warmup(optimizer, 0, num_training_steps=epochs)
+
+## Fix
+
+`num_training_steps = epochs * len(loader)`, divided by any accumulation steps.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.rules.claim import Claim
+from hfdoctor_nb.subject.isolation import undisturbed
+
+POINTS_TRIED = 200
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    run = evidence.record.run
+    if run is not None and run.ran_out_of_schedule:
+        found, steps = f"The learning rate was 0 for the last {run.steps_at_zero_rate:,} of {run.step:,} steps, so they changed nothing.", run.step
+    elif run is None and (steps := _planned_steps(evidence)) and (end := _end_of_schedule(evidence, steps)) is not None:
+        found = f"The schedule brings the learning rate to 0 by step {end:,}, and training goes on to step {steps:,}."
+    else:
+        return
+    why = "Why: the scheduler's `num_training_steps` is too small. It counts optimizer steps over all epochs."
+    remedy = edit("Make the schedule as long as the run", f"num_training_steps={steps}  # epochs * len(loader) // accumulation steps")
+    yield Claim("the learning-rate schedule ends early", [found, why], [remedy], "warning")
+
+
+def _planned_steps(evidence: Evidence) -> int:
+    """Known only for a Trainer. One that made its own scheduler makes a new one for each run."""
+    trainer = evidence.trainer
+    size = next((split.size for split in evidence.subject.splits if split.name == "train"), None)
+    if trainer is None or getattr(trainer, "_created_lr_scheduler", False):
+        return 0
+    args = trainer.args
+    if args.max_steps > 0 or size is None:
+        return max(args.max_steps, 0)
+    batches = math.ceil(size / (args.train_batch_size * args.world_size))
+    return math.ceil(args.num_train_epochs * max(batches // args.gradient_accumulation_steps, 1))
+
+
+def _end_of_schedule(evidence: Evidence, steps: int) -> int | None:
+    factors = getattr(evidence.subject.scheduler, "lr_lambdas", None)
+    if not factors:
+        return None
+    tried = range(0, steps, max(1, steps // POINTS_TRIED))
+    with undisturbed():
+        last_moving = max((step for step in tried if any(factor(step) > 0 for factor in factors)), default=None)
+    end = None if last_moving is None else last_moving + tried.step
+    return end if end is not None and steps - end >= max(3, steps / 10) else None

@@ -1,0 +1,34 @@
+"""Cross-entropy gets probabilities, and applies softmax to them again.
+
+## Why it happens
+
+`CrossEntropyLoss` takes logits. After two softmaxes the loss cannot fall far, and gradients are tiny.
+
+## Example
+
+    criterion(model(**batch).logits.softmax(-1), labels)
+
+## Fix
+
+Pass the logits. Apply softmax only where you show probabilities.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.report import Location
+from hfdoctor_nb.rules.claim import Claim
+
+
+def check(evidence: Evidence) -> Iterator[Claim]:
+    trial = next((each for each in evidence.training_trials if each.outcome.softmax_twice is not None), None)
+    if trial is not None:
+        paragraphs = [
+            "`cross_entropy` gets the output of a softmax, and applies its own on top. The loss cannot fall far, and the model learns slowly.",
+            f"The line: `{trial.outcome.softmax_twice}`" if trial.outcome.softmax_twice else "",
+        ]
+        remedy = edit("Remove the softmax, and pass the logits", "loss = F.cross_entropy(logits, labels)")
+        yield Claim("softmax is applied twice", paragraphs, [remedy], "warning", "reproduced", Location(module=trial.outcome.loss_head), trial=trial)

@@ -1,0 +1,47 @@
+"""What the checkpoint that a model was loaded from says, read from this disk alone."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from torch import nn
+
+from hfdoctor_nb.subject import models
+
+
+def checkpoint_of(model: nn.Module) -> str | None:
+    return str(models.setting(model, "_name_or_path") or "") or None
+
+
+def _local_file(checkpoint: str, name: str) -> Path | None:
+    if Path(checkpoint).is_dir():
+        return path if (path := Path(checkpoint, name)).is_file() else None
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        cached = try_to_load_from_cache(checkpoint, name)
+    except ValueError:  # It is no name on the Hub either.
+        return None
+    return Path(cached) if isinstance(cached, str) else None
+
+
+def _saved_config(model: nn.Module) -> dict:
+    path = _local_file(checkpoint, "config.json") if (checkpoint := checkpoint_of(model)) else None
+    return {} if path is None else json.loads(path.read_text(encoding="utf-8"))
+
+
+def saved_vocabulary_size(model: nn.Module) -> int | None:
+    return _saved_config(model).get("vocab_size")
+
+
+def came_with_head(model: nn.Module) -> bool:
+    """Whether the checkpoint was saved from this very task, with as many classes."""
+    saved = _saved_config(model)
+    classes = len(saved.get("id2label") or range(2))
+    same_task = type(models.task_model(model)).__name__ in (saved.get("architectures") or ())
+    return same_task and classes == models.setting(model, "num_labels")
+
+
+def has_local_tokenizer(checkpoint: str) -> bool:
+    return any(_local_file(checkpoint, name) for name in ("tokenizer.json", "vocab.txt", "vocab.json"))
