@@ -23,16 +23,18 @@ report = large(64, 8192)"""
 SHOW = "close_inspectors()\nshow(report, ACTIONS)"
 PRINT_STATE_SIZE = "import ipywidgets, json\nprint(len(json.dumps(ipywidgets.Widget.get_manager_state(), indent=1)))"
 
-# Timed inside the page, from the request to the first frame that holds the element.
+# Timed in the page, from the action to the first frame that holds the element. With no action, the clock runs on.
 MILLISECONDS_UNTIL = """async ([action, selector]) => {
-  const before = document.querySelector(selector), started = performance.now();
+  const before = document.querySelector(selector);
+  if (action) window.started = performance.now();
   if (action === "run") jupyterapp.commands.execute("notebook:run-cell");
-  else [...document.querySelectorAll(".hfd-live button")].find(button => button.title === action).click();
-  do await new Promise(requestAnimationFrame); while ([null, before].includes(document.querySelector(selector)));
+  else if (action) [...document.querySelectorAll(".hfd-live button")].find(button => button.title === action).click();
+  do await new Promise(requestAnimationFrame); while ([null, action && before].includes(document.querySelector(selector)));
   return performance.now() - started;
 }"""
 STEPS = {
-    "run the cell, until the diagnosis is drawn": ("run", ".hfd-live h3"),
+    "run the cell, until the diagnosis can be read": ("run", ".hfd h3"),
+    "run the cell, until the widget is live": (None, ".hfd-live h3"),
     "open the Batch view": ("Batch", ".hfd-live .hfd-tokens"),
     "step to the next row": ("Next row", ".hfd-live .hfd-tokens"),
 }
@@ -61,9 +63,9 @@ def main() -> None:
         notebook.run(0)
         first, *later = (time_steps(notebook) for _ in range(1 + REPEATS))
         outputs, state = kilobytes_saved(notebook)
-    print(f"{'':45}{'first in the kernel':>20}{f'median of {REPEATS} more':>20}")
+    print(f"{'':48}{'first in the kernel':>20}{f'median of {REPEATS} more':>20}")
     for name, cold, *warm in zip(STEPS, first, *later, strict=True):
-        print(f"{name:45}{cold:17.0f} ms{statistics.median(warm):17.0f} ms")
+        print(f"{name:48}{cold:17.0f} ms{statistics.median(warm):17.0f} ms")
     print(f"outputs {outputs:.0f} KB + widget state {state:.0f} KB = {outputs + state:.0f} KB")
 
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from hfdoctor_nb.exhibits import BatchView, FieldView, Offender
 
+ROWS_COMPARED = 8
+
 
 @dataclass(frozen=True)
 class Lanes:
@@ -80,7 +82,7 @@ def _belongs_with(batch: BatchView, field: FieldView, tokens: FieldView) -> bool
         return own_prefix == _prefix(tokens)
     if "decoder_" in prefixes:
         return _prefix(tokens) == "decoder_"
-    return not batch.labels_are_tokens or _predicts(batch, grid(field), grid(tokens))
+    return not batch.labels_are_tokens or _predicts(batch, grid(field)[:ROWS_COMPARED], grid(tokens)[:ROWS_COMPARED])
 
 
 def _prefix(tokens: FieldView) -> str:
