@@ -18,9 +18,9 @@ SET_UP = """\
 from transformers import Trainer  # as in any kernel that has a report to show
 from hfdoctor_nb.render.display import close_inspectors, show
 from tests.render.reports import large
-from tests.render.scripted import ACTIONS
+from tests.render.scripted import actions
 report = large(64, 8192)"""
-SHOW = "close_inspectors()\nshow(report, ACTIONS)"
+SHOW = "close_inspectors()\nshow(report, actions())"
 PRINT_STATE_SIZE = "import ipywidgets, json\nprint(len(json.dumps(ipywidgets.Widget.get_manager_state(), indent=1)))"
 
 # Timed in the page, from the action to the first frame that holds the element. With no action, the clock runs on.

@@ -10,11 +10,11 @@ VIEWS = ["Diagnosis", "Batch", "Configs", "Data", "Run", "Fixes"]
 IMPORTS = (
     "from hfdoctor_nb.render.display import close_inspectors, show\n"
     "from tests.render.reports import *\n"
-    "from tests.render.scripted import ACTIONS\n"
+    "from tests.render.scripted import actions\n"
 )
 CELLS = [
-    IMPORTS + "show(failed(), ACTIONS)",
-    IMPORTS + "show(awkward(), ACTIONS)\ndisplay(awkward())",
+    IMPORTS + "show(failed(), actions())",
+    IMPORTS + "show(awkward(), actions())\ndisplay(awkward())",
     "close_inspectors()",
 ]
 FAILED, AWKWARD, CLOSE = range(3)

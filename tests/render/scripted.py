@@ -6,22 +6,30 @@ from hfdoctor_nb.render.actions import Actions
 from hfdoctor_nb.report import Replay, Report
 from tests.render.reports import ADDED_TOKEN, LONG_ROWS, batch_of
 
-applied: list[int] = []
+applied: list[str] = []
 
 
-def apply_fix(number, progress) -> Report:
-    progress("Examining the model again")
-    if number == 2:
-        raise RuntimeError("The GPU is dead: restart the kernel <first>.")
-    applied.append(number)
-    return Report((LONG_ROWS,) if number == 4 else (), notices=(f"Applied fix {number}.",), checked=("one batch",))
+class Script:
+    """Starts from the findings of `reports.failed()`. A fix cures its own finding, but the second fix always fails."""
 
+    def __init__(self) -> None:
+        self._findings = (ADDED_TOKEN, LONG_ROWS)
 
-def replay(on, progress) -> Report:
-    progress("Loading the weights")
-    if on == "device":
-        raise KeyboardInterrupt
-    return Report((ADDED_TOKEN,), Replay(on, True, 4.2, "the live weights", "It raised IndexError in `wte`."))
+    def apply_fix(self, number, progress) -> Report:
+        progress("Examining the model again")
+        fix = Report(self._findings).fixes[number - 1]
+        if fix is ADDED_TOKEN.fixes[1]:
+            raise RuntimeError("The GPU is dead: restart the kernel <first>.")
+        applied.append(fix.title)
+        self._findings = tuple(finding for finding in self._findings if fix not in finding.fixes)
+        return Report(self._findings, notices=(f"Applied: {fix.title}.",), checked=("one batch",))
+
+    def replay(self, on, progress) -> Report:
+        progress("Loading the weights")
+        if on == "device":
+            raise KeyboardInterrupt
+        self._findings = self._findings[::-1]
+        return Report(self._findings, Replay(on, True, 4.2, "the live weights", "It raised IndexError in `wte`."))
 
 
 def dataset_row(split, row):
@@ -30,4 +38,6 @@ def dataset_row(split, row):
     return batch_of([f"This is {split} row {row}."], title="From the dataset", first_row=row)
 
 
-ACTIONS = Actions(apply_fix, replay, dataset_row)
+def actions() -> Actions:
+    script = Script()
+    return Actions(script.apply_fix, script.replay, dataset_row)

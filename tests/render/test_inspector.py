@@ -15,14 +15,14 @@ def kernel():
         front_end.run(
             "from hfdoctor_nb.render.display import close_inspectors, show\n"
             "from tests.render.reports import *\n"
-            "from tests.render.scripted import ACTIONS, applied"
+            "from tests.render.scripted import actions, applied"
         )
         yield front_end
 
 
 @pytest.fixture
 def inspector(kernel):
-    kernel.run("show(failed(), ACTIONS)")
+    kernel.run("show(failed(), actions())")
     return kernel
 
 
@@ -106,20 +106,28 @@ def test_a_fix_shows_progress_and_is_applied_once_however_often_it_is_clicked(in
     inspector.run("applied.clear()")
     inspector.click("Apply fix 1")
     assert any("Examining the model again" in update.get("value", "") for update in inspector.updates)
-    assert "Applied fix 1. ✓ A second look found no problems." in inspector.text
+    assert "Applied: Give the model a row for each token. Still to put right: warning 2 eval rows" in inspector.text
     inspector.click("Fixes")
     inspector.click("Fix 1 applied")
     assert [label for label in inspector.buttons if "Apply" in label] == ["Apply fix 2", "Apply fix 4"]
-    inspector.run("assert applied == [1], applied")
+    inspector.run("assert len(applied) == 1, applied")
 
 
-def test_a_fix_that_fails_or_leaves_a_problem_says_so(inspector):
+def test_a_button_applies_its_own_fix_after_other_actions_have_renumbered_them(inspector):
+    inspector.run("applied.clear()")
+    inspector.click("Fixes")
+    for button in ("Replay on the CPU", "Apply fix 1", "Apply fix 2", "Apply fix 4"):
+        inspector.click(button)
+    assert "no longer calls for this fix" in inspector.page.select_one("[role=alert]").text
+    assert "A second look found no problems." in inspector.text
+    inspector.run("assert applied == ['Give the model a row for each token', 'Truncate the rows'], applied")
+
+
+def test_a_fix_that_fails_says_why_and_can_be_tried_again(inspector):
     inspector.click("Fixes")
     inspector.click("Apply fix 2")
     assert inspector.page.select_one("[role=alert]").text == "The GPU is dead: restart the kernel <first>."
     assert "Apply fix 2" in inspector.buttons
-    inspector.click("Apply fix 4")
-    assert "Still to put right: warning 2 eval rows" in inspector.text
 
 
 def test_a_replay_reports_its_outcome_and_can_be_interrupted(inspector):
@@ -146,7 +154,7 @@ def test_a_view_with_nothing_in_it_has_no_tab_and_a_bare_notice_has_no_widget(ke
 
 
 def test_with_no_batch_recorded_a_dataset_row_can_still_be_opened(kernel):
-    kernel.run("show(replace(failed(), batches=()), ACTIONS)")
+    kernel.run("show(replace(failed(), batches=()), actions())")
     kernel.click("Batch")
     assert kernel.buttons == [*VIEWS, "Go"]
     kernel.type("row", "5")
@@ -154,7 +162,7 @@ def test_with_no_batch_recorded_a_dataset_row_can_still_be_opened(kernel):
 
 
 def test_the_users_text_stays_text_in_every_view(kernel):
-    kernel.run("show(awkward(), ACTIONS)")
+    kernel.run("show(awkward(), actions())")
     for view in VIEWS:
         kernel.click(view)
         assert not kernel.page.select("script, style, img, [role=alert]"), view
@@ -163,7 +171,7 @@ def test_the_users_text_stays_text_in_every_view(kernel):
 
 
 def test_a_large_batch_is_paged_and_adds_under_300_kb_to_the_notebook(kernel):
-    kernel.run("close_inspectors(); show(large(64, 8192), ACTIONS)")
+    kernel.run("close_inspectors(); show(large(64, 8192), actions())")
     outputs = kernel.outputs
     for view in (*VIEWS, "Batch"):
         kernel.click(view)
@@ -174,7 +182,7 @@ def test_a_large_batch_is_paged_and_adds_under_300_kb_to_the_notebook(kernel):
 
 
 def test_old_inspectors_are_closed_and_let_go_of_their_reports(kernel):
-    kernel.run("import gc, weakref\nreport = failed()\nshow(report, ACTIONS)\nold = weakref.ref(report)\ndel report")
+    kernel.run("import gc, weakref\nreport = failed()\nshow(report, actions())\nold = weakref.ref(report)\ndel report")
     for view in VIEWS:
         kernel.click(view)
     first = kernel.root

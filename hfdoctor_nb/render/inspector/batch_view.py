@@ -141,8 +141,8 @@ class BatchBrowser:
         set_visible(self._pages, window is not None and len(window.cells) < window.length)
 
     def _row_name(self, row: int) -> str:
-        in_dataset = dataset_row_name(self._batch, row)
-        return f"Row {row}" + (f" ({in_dataset})" if in_dataset else "") + (" ✕" if row in self._blamed_rows else "")
+        notes = [dataset_row_name(self._batch, row), "at fault" if row in self._blamed_rows else ""]
+        return f"Row {row} ({', '.join(filter(None, notes))})" if any(notes) else f"Row {row}"
 
 
 def _split_names(report: Report) -> list[str]:

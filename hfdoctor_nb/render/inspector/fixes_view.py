@@ -32,14 +32,14 @@ def fixes_view(controls: Controls, report: Report, actions: Actions, cards: FixC
         absent = "There is nothing to fix." if wording.is_healthy(report) else "hfdoctor has no fix to offer."
         parts.append(controls.html(render("inspector", "quiet", absent)))
     if actions.replay is not None:
-        parts += _replay_controls(controls, actions.replay)
+        parts += _replay_controls(controls, actions.replay, cards)
     return controls.column([*parts, *_post_controls(controls, report)], "hfd-prose")
 
 
-def _replay_controls(controls: Controls, replay: Callable[[Place, Progress], Report]) -> list[Widget]:
+def _replay_controls(controls: Controls, replay: Callable[[Place, Progress], Report], cards: FixCards) -> list[Widget]:
     def start(on: Place) -> None:
         def work(progress: Progress) -> str:
-            return render("inspector", "outcome", replay(on, progress), after_fix=False)
+            return render("inspector", "outcome", cards.follow(replay(on, progress)), after_fix=False)
 
         run_task(work, f"Replaying on {_PLACES[on]}…", buttons, status)
 
