@@ -10,7 +10,9 @@ from hfdoctor_nb.script.block import WatchedBlock
 from hfdoctor_nb.session import session
 
 
-def diagnose(trainer_or_model: Any, *, batch: Any = None, tokenizer: Any = None, dataset: Any = None, full: bool = False) -> Report:
+def diagnose(
+    trainer_or_model: Any, *, batch: Any = None, tokenizer: Any = None, dataset: Any = None, full: bool = False
+) -> Report:
     """Examine a Trainer, a model or a pipeline, and change nothing.
 
     `batch` is what the model would be called with, and `dataset` a dataset or a DataLoader. `full` lifts the time
@@ -22,7 +24,10 @@ def diagnose(trainer_or_model: Any, *, batch: Any = None, tokenizer: Any = None,
 
     caller = sys._getframe(1)
     names = Names({**caller.f_globals, **caller.f_locals})
-    for usual, thing in (("trainer" if trainers.is_trainer(trainer_or_model) else "model", trainer_or_model), ("tokenizer", tokenizer)):
+    for usual, thing in (
+        ("trainer" if trainers.is_trainer(trainer_or_model) else "model", trainer_or_model),
+        ("tokenizer", tokenizer),
+    ):
         if thing is not None and names.of(thing) is None:
             names.variables[names.fresh(usual)] = thing
     subject = Subject.of(trainer_or_model, names, batch=batch, tokenizer=tokenizer, dataset=dataset)

@@ -56,7 +56,10 @@ class ProgressBar(Progress):
             from tqdm import tqdm
 
             self.__exit__()
-            self._bar, self._purpose = tqdm(file=self._stream, leave=False, mininterval=0.3, miniters=0, **options), purpose
+            self._bar, self._purpose = (
+                tqdm(file=self._stream, leave=False, mininterval=0.3, miniters=0, **options),
+                purpose,
+            )
         return self._bar
 
     def __exit__(self, *error: object) -> None:

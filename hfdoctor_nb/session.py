@@ -94,7 +94,9 @@ class Session:
         return examination and self.adopt(examination)
 
     def _after_error(self, error: BaseException, progress: Progress) -> Examination | None:
-        stopped = next((each for each in (error, error.__cause__, error.__context__) if isinstance(each, BatchError)), None)
+        stopped = next(
+            (each for each in (error, error.__cause__, error.__context__) if isinstance(each, BatchError)), None
+        )
         if stopped is not None:
             return self.latest if self.latest is not None and self.latest.report is stopped.report else None
         from hfdoctor_nb.examine import occasions
@@ -117,7 +119,9 @@ class Session:
         examination = None
         try:
             with ProgressBar() as progress:
-                examination = occasions.at_guard(outcome, refused_op, self.watcher.hooks, self.namespace, self.cell, progress)
+                examination = occasions.at_guard(
+                    outcome, refused_op, self.watcher.hooks, self.namespace, self.cell, progress
+                )
         except Exception as failure:  # The batch is bad all the same.
             if debugging():
                 raise

@@ -32,7 +32,9 @@ def value_faults(model: nn.Module, fields: Fields, outcome: Outcome) -> list[Fau
     return faults
 
 
-def length_fault(model: nn.Module, program: Program, outcome: Outcome, replay: Callable[[Program], Outcome]) -> Fault | None:
+def length_fault(
+    model: nn.Module, program: Program, outcome: Outcome, replay: Callable[[Program], Outcome]
+) -> Fault | None:
     """Some models refuse a long row with a shape error of their own. If the cut batch runs, the length was it."""
     paired = models.is_encoder_decoder(model)
     for decoder in (False, True) if paired else (False,):

@@ -204,7 +204,9 @@ class Evidence:
     def _running_split(self, loader: Any) -> Split | None:
         if self.trainer is not None:
             return self.subject.running or next((each for each in self.subject.splits if each.name == "train"), None)
-        return next((each for each in self.subject.splits if loader is not None and each.dataset is loader.dataset), None)
+        return next(
+            (each for each in self.subject.splits if loader is not None and each.dataset is loader.dataset), None
+        )
 
     def source_of(self, step: Step) -> tuple[Split | None, tuple[int, ...] | None]:
         """The split and the rows that a recorded batch came from, as far as they are known."""
@@ -235,8 +237,6 @@ class Evidence:
             if not is_users(type(models.task_model(model))) or (self.incident and self.incident.is_about_an_index):
                 too_long = direct.length_fault(model, program, outcome, run)
                 outcome.faults = [too_long] if too_long else direct.value_faults(model, program.fields, outcome)
-            if not any(fault.replayed for fault in outcome.faults):
-                self.skip(f"the rest of a replay, which stopped at {outcome.error}; ranges were checked directly")
         return Trial(model, program, outcome)
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 import torch
+from torch import nn
 
 from hfdoctor_nb.evidence.trial import Trial
 from hfdoctor_nb.exhibits import Offender
@@ -55,8 +56,14 @@ class Offence:
             return "other"
         if fault.op not in _LOSSES and self.value == IGNORE_INDEX:
             return "ignored"
+        ids, is_head = self.trial.fields.get("input_ids"), isinstance(self.module, nn.Linear)
+        if ids is not None and fault.limit == ids.shape[-1] and self.value > 0 and self.position is None:
+            if not is_head or models.rows_of(self.module) != fault.limit:
+                return "other"  # The classes are places in the sequence, as in question answering.
         if fault.op in _LOSSES or fault.field in limits.LABEL_FIELDS:
-            of_vocabulary = as_tokens or (self.module is not None and self.module is models.vocabulary_head(self.trial.model))
+            of_vocabulary = as_tokens or (
+                self.module is not None and self.module is models.vocabulary_head(self.trial.model)
+            )
             return "token" if of_vocabulary and self.value >= 0 and self.position is not None else "label"
         return "other"
 
@@ -146,7 +153,11 @@ class Offence:
         """For every split that has the field, this trial's first."""
         if self.field is None or self.fault.kind not in ("value", "position") or self.reader is None:
             return []
-        if self.trial.step is not None and self.trial.step.generation is not None and self.trial.step.generation.new_tokens:
+        if (
+            self.trial.step is not None
+            and self.trial.step.generation is not None
+            and self.trial.step.generation.new_tokens
+        ):
             return []
         ordered = sorted(self.readers, key=lambda reader: reader is not self.reader)
         places = ((reader, reader.place_of(self.trial.key_of(self.field))) for reader in ordered)
@@ -260,4 +271,6 @@ def excerpt_of(trial: Trial, tokenizer: Any, field: str, row: int | None, positi
         end = min(end, int(trial.attended[row].sum()))
     shown = ids[row, start:end].tolist()
     texts = readable_tokens(tokenizer, shown)
-    return tuple(Token(place, texts.get(each, f"#{each}"), place == position) for place, each in enumerate(shown, start))
+    return tuple(
+        Token(place, texts.get(each, f"#{each}"), place == position) for place, each in enumerate(shown, start)
+    )

@@ -40,7 +40,9 @@ class Record:
         steps = [step for step in recorder.steps if any(step.model() is model for model in own if model is not None)]
         steps = [step for step in steps if step.cell == steps[-1].cell]
         loaded = ((step, recorder.loaders.fetch_holding(step.fields)) for step in steps if step.trainer is None)
-        is_own_run = run is not None and run.owner() is not None and any(run.owner() is o for o in (subject.trainer, *own))
+        is_own_run = (
+            run is not None and run.owner() is not None and any(run.owner() is o for o in (subject.trainer, *own))
+        )
         return cls(
             steps,
             {step: fetch for step, fetch in loaded if fetch is not None},

@@ -57,7 +57,9 @@ def loader_keys(fields: Fields, fetched: Fields) -> dict[str, str]:
     keys = {}
     for name, values in fields.items():
         if isinstance(values, torch.Tensor) and values.dim():
-            same = sorted((key for key, whole in fetched.items() if is_cut_from(values, whole)), key=lambda k: k != name)
+            same = sorted(
+                (key for key, whole in fetched.items() if is_cut_from(values, whole)), key=lambda k: k != name
+            )
             if same:
                 keys[name] = min(same, key=lambda key: fetched[key].numel() != values.numel())
         elif name in fetched:

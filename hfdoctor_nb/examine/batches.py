@@ -54,7 +54,11 @@ def batch_view(
 
 
 def _texts(reader: Reader | None, rows: tuple[int, ...] | None) -> tuple[str, ...]:
-    if reader is not None and rows and (reader.split.size is not None or max(rows) <= reader.stored.rows_read or len(rows) == 1):
+    if (
+        reader is not None
+        and rows
+        and (reader.split.size is not None or max(rows) <= reader.stored.rows_read or len(rows) == 1)
+    ):
         with suppress(Exception):  # The rule that met this row has said so already.
             examples = reader.raw_examples(rows)
             texts = [" | ".join(_strings_in(columns_of(example).values()))[:LONGEST_TEXT] for example in examples]
@@ -80,10 +84,14 @@ def _field_view(name: str, given: Any) -> FieldView:
         if values.preview is None:
             return FieldView(name, kind, dtype, shape, *(_range(given) if isinstance(given, torch.Tensor) else ()))
         pixels = _thumbnails(values.preview)
-        return FieldView(name, "image", dtype, shape, *_range(values.preview), "uint8", tuple(pixels.shape), pixels.numpy().tobytes())
+        return FieldView(
+            name, "image", dtype, shape, *_range(values.preview), "uint8", tuple(pixels.shape), pixels.numpy().tobytes()
+        )
     if values.dim() == 4 and kind == "floats" and shape[1] in (1, 3):
         pixels = _thumbnails(values)
-        return FieldView(name, "image", dtype, shape, *_range(values), "uint8", tuple(pixels.shape), pixels.numpy().tobytes())
+        return FieldView(
+            name, "image", dtype, shape, *_range(values), "uint8", tuple(pixels.shape), pixels.numpy().tobytes()
+        )
     if kind == "floats":
         return FieldView(name, kind, dtype, shape, *_range(values), "float32", shape, values.float().numpy().tobytes())
     if name.endswith("input_ids"):

@@ -25,7 +25,9 @@ def split_view(evidence: Evidence, reader: Reader) -> SplitView:
         if summary.lengths and (field == "input_ids" or decoder):
             overflow = (each.capacity for each in evidence.offences("position") if each.fault.in_decoder == decoder)
             tables = limits.capacities(model, decoder)
-            histograms.append(_histogram(field, "length", summary.lengths, next((each + 1 for each in (*overflow, *tables)), None)))
+            histograms.append(
+                _histogram(field, "length", summary.lengths, next((each + 1 for each in (*overflow, *tables)), None))
+            )
         elif field == "labels" and summary.distinct and models.vocabulary_head(model) is None:
             usual = limits.usual_range(model, field)
             limit = next((each.limit for each in evidence.offences("label")), usual and usual.high)

@@ -56,7 +56,7 @@ def examine(evidence: Evidence, trigger: Trigger, cell: str = "") -> Examination
         "configs": lambda: settings.configs_of(evidence.subject),
         "splits": lambda: tuple(data.split_view(evidence, reader) for reader in evidence.training_readers),
         "columns": lambda: _columns(evidence, found),
-        "checked": lambda: _checked(evidence),
+        "checked": lambda: _checked(evidence, found),
     }
     for name, make in exhibits.items():
         with attempt(f"the report's {name}", evidence.skipped):
@@ -64,7 +64,9 @@ def examine(evidence: Evidence, trigger: Trigger, cell: str = "") -> Examination
     if (run := evidence.record.run) is not None:
         parts["run"] = run.view(findings[0].title if incident and findings else None)
     versions = {name: str(sys.modules[name].__version__) for name in _PACKAGES if name in sys.modules}
-    report = Report(findings, skipped=tuple(evidence.skipped), versions={"python": platform.python_version(), **versions}, **parts)
+    report = Report(
+        findings, skipped=tuple(evidence.skipped), versions={"python": platform.python_version(), **versions}, **parts
+    )
     examination = Examination(scrub(report))
     with attempt("the batch to replay", []):
         examination.cast = Cast(evidence.subject)
@@ -83,7 +85,9 @@ def _finding(verdict: Verdict, evidence: Evidence, cell: str, try_fixes: bool) -
     rank = rank_of_process() if claim.trial is not None and claim.trial.step is not None else None
     location = claim.location and dataclasses.replace(claim.location, rank=rank)
     explanation = "\n".join(filter(None, claim.paragraphs))
-    return Finding(verdict.rule.code, claim.severity, claim.title, explanation, location, tuple(fixes), claim.basis, claim.excerpt)
+    return Finding(
+        verdict.rule.code, claim.severity, claim.title, explanation, location, tuple(fixes), claim.basis, claim.excerpt
+    )
 
 
 def _replay(evidence: Evidence, found: list[Verdict]) -> Replay | None:
@@ -101,7 +105,9 @@ def describe_replay(real: RealReplay) -> Replay:
     sentences = [
         f"It ran on the CPU instead. {real.fell_back}" if real.fell_back else "",
         f"It raised{f', in {module},' if module else ''} {outcome.error.rstrip('.')}." if outcome.error else "",
-        f"The first output that is not finite is that of {outcome.first_non_finite}." if outcome.first_non_finite else "",
+        f"The first output that is not finite is that of {outcome.first_non_finite}."
+        if outcome.first_non_finite
+        else "",
         "A clean replay does not rule out a fault that depends on trained weights or on chance." * outcome.completed,
     ]
     return Replay(real.on, not outcome.completed, outcome.seconds, real.weights, " ".join(filter(None, sentences)))
@@ -122,7 +128,11 @@ def _batches(evidence: Evidence, found: list[Verdict]) -> tuple[BatchView, ...]:
             title = f"Dry run, {trial.split.name} data" if trial.split else "The given batch"
         else:
             title = f"Step {trial.step.number}" + " (failed)" * trial.is_failure
-        views.append(batches.batch_view(subject, title, trial.step.fields if trial.step else trial.fields, reader, trial.rows, offenders))
+        views.append(
+            batches.batch_view(
+                subject, title, trial.step.fields if trial.step else trial.fields, reader, trial.rows, offenders
+            )
+        )
     for step in reversed(evidence.record.steps):
         if len(views) < MOST_BATCHES_SHOWN and all(trial.step is not step for trial in trials):
             split, rows = evidence.source_of(step)
@@ -136,8 +146,15 @@ def _columns(evidence: Evidence, found: list[Verdict]) -> tuple:
     return data.column_fates(evidence.readers[0]) if wanted else ()
 
 
-def _checked(evidence: Evidence) -> tuple[str, ...]:
+def _checked(evidence: Evidence, found: list[Verdict]) -> tuple[str, ...]:
     checked = []
+    stopped = [
+        each.outcome
+        for each in evidence.trials
+        if each.outcome.error and not any(fault.replayed for fault in each.outcome.faults)
+    ]
+    if stopped and (stopped[0].faults or not any(each.claim.severity == "error" for each in found)):
+        evidence.skip(f"the whole replay, so ranges were checked directly ({stopped[0].error})")
     for reader in evidence.training_readers:
         survey, name, size = reader.survey_of(reader.batch_source), reader.split.name, reader.split.size
         checked.append(f"{'all' if survey.complete else 'only'} {count(survey.rows_read, f'{name} row')}")

@@ -33,13 +33,17 @@ def chosen_fix(examination: Examination, number: int, namespace: dict[str, Any])
     subject = _subject(examination, namespace)
     devices = (default_device(), None if subject.model is None else models.device_of(subject.model))
     if any(device_error(device) is not None for device in devices):
-        raise UsageError("The device is dead, so a restart of the kernel comes first. Then make the change in your cells.")
+        raise UsageError(
+            "The device is dead, so a restart of the kernel comes first. Then make the change in your cells."
+        )
     if not fixes[number - 1].runnable:
         raise UsageError(f"Fix {number} is a change to make in your own code, so it cannot be applied for you.")
     return fixes[number - 1]
 
 
-def apply_fix(examination: Examination, number: int, namespace: dict[str, Any], hooks: Hooks | None, progress: Progress) -> Examination:
+def apply_fix(
+    examination: Examination, number: int, namespace: dict[str, Any], hooks: Hooks | None, progress: Progress
+) -> Examination:
     fix = chosen_fix(examination, number, namespace)
     progress.say(f"applying: {fix.title}")
     try:
@@ -49,12 +53,18 @@ def apply_fix(examination: Examination, number: int, namespace: dict[str, Any], 
         raise UsageError(f"The fix failed, and everything is as it was before it ({one_line(error)}).") from None
     notice = f"Applied: {fix.title}. Run your cell again. {fix.lasting and f'So that it lasts: {fix.lasting}'}".strip()
     subject = _subject(examination, namespace)
-    after = Examination(Report()) if subject.model is None else occasions.on_request(subject, hooks, False, progress, with_history=False)
+    after = (
+        Examination(Report())
+        if subject.model is None
+        else occasions.on_request(subject, hooks, False, progress, with_history=False)
+    )
     after.report = dataclasses.replace(after.report, notices=(notice, *after.report.notices))
     return after
 
 
-def replay(examination: Examination, on: Literal["cpu", "device"], hooks: Hooks | None, progress: Progress) -> Examination:
+def replay(
+    examination: Examination, on: Literal["cpu", "device"], hooks: Hooks | None, progress: Progress
+) -> Examination:
     if examination.program is None:
         raise UsageError("The last report has no batch to replay.")
     if (model := examination.model()) is None:
@@ -62,7 +72,9 @@ def replay(examination: Examination, on: Literal["cpu", "device"], hooks: Hooks 
     twins = Twins() if hooks is None else hooks.recorder.twins
     with unwatched():
         real = replay_in_process(model, examination.program, on, twins.buffer_values, progress.say)
-    return dataclasses.replace(examination, report=scrub(dataclasses.replace(examination.report, replay=describe_replay(real))))
+    return dataclasses.replace(
+        examination, report=scrub(dataclasses.replace(examination.report, replay=describe_replay(real)))
+    )
 
 
 def dataset_row(examination: Examination, split_name: str, row: int, namespace: dict[str, Any]) -> BatchView:
@@ -74,7 +86,10 @@ def dataset_row(examination: Examination, split_name: str, row: int, namespace: 
     reader = Reader(split, 0, Progress().scanned, None)
     sample = reader.sample([row]) if row >= 0 and (split.size is None or row < split.size) else None
     if sample is None or not (sample.examples or sample.error):
-        raise UsageError(f"The {split_name} data has no row {row}" + ("." if split.size is None else f": its rows are 0 to {split.size - 1}."))
+        raise UsageError(
+            f"The {split_name} data has no row {row}"
+            + ("." if split.size is None else f": its rows are 0 to {split.size - 1}.")
+        )
     if sample.error is not None:
         raise UsageError(f"Row {row} cannot be made into a batch ({sample.error}).")
     names = {key: name for name, key in examination.loader_keys.items()}
@@ -84,5 +99,7 @@ def dataset_row(examination: Examination, split_name: str, row: int, namespace: 
 
 def _subject(examination: Examination, namespace: dict[str, Any]) -> Subject:
     if examination.cast is None:
-        raise UsageError("This report comes from another kernel, so its objects are gone. Run `%hfdoctor` to examine the new ones.")
+        raise UsageError(
+            "This report comes from another kernel, so its objects are gone. Run `%hfdoctor` to examine the new ones."
+        )
     return examination.cast.subject_in(namespace) if examination.cast.has_model else Subject(Names(namespace))

@@ -25,9 +25,17 @@ def notices(evidence: Evidence) -> tuple[str, ...]:
             save = f"{modelling.trainer_name(subject)}.save_model('rescued')"
         else:
             save = f"torch.save({modelling.model_name(subject)}.state_dict(), 'rescued.pt')"
-        again = " It trains on from these weights, counting steps from 0." * (subject.trainer is not None and subject.running is None)
+        again = " It trains on from these weights, counting steps from 0." * (
+            subject.trainer is not None and subject.running is None
+        )
         return (f"{stopped} To keep the weights: `{save}`. To go on, apply a fix and run the cell again.{again}",)
-    dead = incident.device_is_dead if incident else subject.model is not None and device_error(models.device_of(subject.model))
+    dead = (
+        incident.device_is_dead
+        if incident
+        else subject.model is not None and device_error(models.device_of(subject.model))
+    )
     if dead and in_notebook():
-        return ("The device is dead, and its weights are lost. Restart the kernel, then make the change below; `%hfdoctor last` will show this again.",)
+        return (
+            "The device is dead, and its weights are lost. Restart the kernel, then make the change below; `%hfdoctor last` will show this again.",
+        )
     return ()

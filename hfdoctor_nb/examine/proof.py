@@ -51,10 +51,17 @@ def _rebuilt_by(cell: str, remedy: Remedy, evidence: Evidence) -> list[str]:
         bound = names_bound(cell)
     except SyntaxError:
         return []
-    mended = (names_read(remedy.code) - _loose_names(remedy.code) | names_bound(remedy.code)) & subject.names.variables.keys()
-    holders = {subject.names.of(each) for each in (subject.trainer, subject.optimizer, *(split.loader for split in subject.splits))}
+    mended = (
+        names_read(remedy.code) - _loose_names(remedy.code) | names_bound(remedy.code)
+    ) & subject.names.variables.keys()
+    holders = {
+        subject.names.of(each)
+        for each in (subject.trainer, subject.optimizer, *(split.loader for split in subject.splits))
+    }
     # A new Trainer or loader is fine if it is made from a mended model or dataset.
-    carried = (names_bound(remedy.code) & mended) - holders or (not remedy.changes_batches and subject.names.of(subject.model) in mended)
+    carried = (names_bound(remedy.code) & mended) - holders or (
+        not remedy.changes_batches and subject.names.of(subject.model) in mended
+    )
     return sorted(bound & (mended - holders if carried else mended))
 
 
@@ -62,7 +69,9 @@ def _works(remedy: Remedy, verdict: Verdict, evidence: Evidence) -> bool:
     subject = evidence.subject
     if subject.model is None:
         return False
-    rewritten = sum(split.dataset.data.nbytes for split in subject.splits if split.is_arrow) if ".map(" in remedy.code else 0
+    rewritten = (
+        sum(split.dataset.data.nbytes for split in subject.splits if split.is_arrow) if ".map(" in remedy.code else 0
+    )
     if rewritten > MOST_BYTES_REWRITTEN and evidence.scan_seconds != float("inf"):
         evidence.skip("a trial of the fix that rewrites the data (the data is large; --full tries it)")
         return False
@@ -82,7 +91,9 @@ def _works(remedy: Remedy, verdict: Verdict, evidence: Evidence) -> bool:
         trial = verdict.claim.trial or evidence.failure
         if trial is not None and not remedy.changes_batches and not isinstance(trial.program, TrainerProgram):
             outcomes.append(replay(mended.model, trial.program))
-        all_read = len(after.readers) == len(mended.splits) and all(each.survey_of(each.batch_source).complete for each in after.readers)
+        all_read = len(after.readers) == len(mended.splits) and all(
+            each.survey_of(each.batch_source).complete for each in after.readers
+        )
         return bool(outcomes) and all(each.completed for each in outcomes) and all_read and not after.skipped
     return False
 

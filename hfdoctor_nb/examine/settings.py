@@ -20,7 +20,10 @@ def configs_of(subject: Subject) -> Configs:
     tokenizer, sections = subject.tokenizer, {}
     if tokenizer is not None:
         shown = ("name_or_path", "model_max_length", "padding_side", "truncation_side", "vocab_size")
-        sections["Tokenizer"] = {"class": type(tokenizer).__name__, **{name: getattr(tokenizer, name, None) for name in shown}}
+        sections["Tokenizer"] = {
+            "class": type(tokenizer).__name__,
+            **{name: getattr(tokenizer, name, None) for name in shown},
+        }
         sections["Tokenizer"].update(tokenizer.special_tokens_map)
     if subject.model is not None and (config := models.config_of(subject.model)) is not None:
         sections["Model config"] = vars(config)
@@ -60,20 +63,28 @@ def _settings(subject: Subject) -> list[Setting]:
     rows, size = table is not None and models.rows_of(table) or None, None if tokenizer is None else len(tokenizer)
     configured = models.setting(model, "vocab_size")
     # A table may be larger than the tokenizer.
-    found = [_row("Vocabulary size", size, configured, rows, (size and rows and size > rows) or _differ(configured, rows))]
+    found = [
+        _row("Vocabulary size", size, configured, rows, (size and rows and size > rows) or _differ(configured, rows))
+    ]
     for title, name in (("Pad id", "pad_token_id"), ("Start id", "bos_token_id"), ("End id", "eos_token_id")):
         own, given = getattr(tokenizer, name, None), models.setting(model, name)
         live = getattr(table, "padding_idx", None) if name == "pad_token_id" else None
-        found.append(_row(title, own, given, live, _differ(own, own if own in _as_list(given) else _as_list(given)[0], live)))
+        found.append(
+            _row(title, own, given, live, _differ(own, own if own in _as_list(given) else _as_list(given)[0], live))
+        )
     capacity = min((limits.usual_capacity(model, each) for each in positions), default=None)
     longest, name = length_limit(tokenizer), models.position_setting(model)
     stated = name and models.setting(model, name)
     stale = stated and positions and stated > max(map(models.rows_of, positions))
-    found.append(_row("Maximum length", longest, stated, capacity, stale or (longest and capacity and longest > capacity)))
+    found.append(
+        _row("Maximum length", longest, stated, capacity, stale or (longest and capacity and longest > capacity))
+    )
     if models.vocabulary_head(model) is None and (heads := models.heads(model)):
         classes, width = models.setting(model, "num_labels"), models.rows_of(heads[-1])
         own_head = models.task_model(model) is not models.pretrained_in(model)
-        found.append(_row("Classes", None, None if own_head else classes, width, not own_head and _differ(classes, width)))
+        found.append(
+            _row("Classes", None, None if own_head else classes, width, not own_head and _differ(classes, width))
+        )
     found.append(_row("Padding side", getattr(tokenizer, "padding_side", None), None, None))
     kinds = Counter(str(parameter.dtype).removeprefix("torch.") for parameter in model.parameters())
     saved = vars(models.config_of(model) or subject).get("dtype")

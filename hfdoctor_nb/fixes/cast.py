@@ -39,7 +39,9 @@ class Cast:
         self.has_model = target is not None
         self._optimizer = _Role.of(names, subject.optimizer)
         loose = [split for split in subject.splits if split.trainer_path is None]
-        self._data = [(each.name, _Role.of(names, each.dataset if each.loader is None else each.loader)) for each in loose]
+        self._data = [
+            (each.name, _Role.of(names, each.dataset if each.loader is None else each.loader)) for each in loose
+        ]
 
     def subject_in(self, namespace: dict[str, Any]) -> Subject:
         target = self._target.find(namespace)

@@ -106,7 +106,11 @@ def filtered(subject: Subject, split: Split, rows: Rows, keep: Keep | None) -> s
     kept = f"[i for i in range(len({name})) if i not in {{{', '.join(map(str, rows.listed))}}}]"
     if split.is_arrow:
         return f"{name}.select({kept})"
-    return f"[{name}[i] for i in {kept}]" if isinstance(split.dataset, list) else f"torch.utils.data.Subset({name}, {kept})"
+    return (
+        f"[{name}[i] for i in {kept}]"
+        if isinstance(split.dataset, list)
+        else f"torch.utils.data.Subset({name}, {kept})"
+    )
 
 
 def drop_rows(subject: Subject, parts: Iterable[tuple[Reader, Rows, Keep | None]]) -> tuple[str, str] | None:
@@ -114,7 +118,9 @@ def drop_rows(subject: Subject, parts: Iterable[tuple[Reader, Rows, Keep | None]
     parts = list(parts)
     if any(rows.count == reader.split.size for reader, rows, _ in parts):
         return None
-    code = each_dataset(subject, ((each.split, filtered(subject, each.split, rows, keep)) for each, rows, keep in parts))
+    code = each_dataset(
+        subject, ((each.split, filtered(subject, each.split, rows, keep)) for each, rows, keep in parts)
+    )
     if code is None:
         return None
     cost = " and ".join(share(reader, rows) for reader, rows, _ in parts)

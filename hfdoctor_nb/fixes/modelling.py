@@ -55,13 +55,29 @@ def tokenizer_name(subject: Subject) -> str:
 
 
 def optimizer_name(subject: Subject) -> str:
-    wrappers = (name for name, each in subject.names.variables.items() if trainers.optimizer_inside(each) is subject.optimizer)
+    wrappers = (
+        name for name, each in subject.names.variables.items() if trainers.optimizer_inside(each) is subject.optimizer
+    )
     fallback = "optimizer" if subject.trainer is None else f"{trainer_name(subject)}.optimizer"
     return subject.names.of(subject.optimizer, "optimizer") or next(wrappers, fallback)
 
 
 def renew_optimizer(subject: Subject) -> str:
     """After parameters have changed. The user's own optimizer is mended in place, so that its scheduler still holds."""
+    scalers = dict(subject.names.variables)
+    if subject.trainer is not None:
+        scalers = {f"{trainer_name(subject)}.accelerator.scaler": subject.trainer.accelerator.scaler}
+    in_mid_step = (
+        name
+        for name, each in scalers.items()
+        if isinstance(each, GradScaler) and vars(each).get("_per_optimizer_states")
+    )
+    return lines(
+        _regroup(subject), *(f"{name}._per_optimizer_states.clear()  # forget the failed step" for name in in_mid_step)
+    )
+
+
+def _regroup(subject: Subject) -> str:
     if subject.trainer is not None and trainers.made_its_optimizer(subject.trainer):
         trainer = trainer_name(subject)
         return f"{trainer}.optimizer = {trainer}.lr_scheduler = None  # train() makes new ones"
@@ -89,7 +105,9 @@ def widen_head(subject: Subject, head: nn.Module, classes: int) -> str:
         if vars(module).get("num_labels") == models.rows_of(head):
             counted.append(f"{model_name(subject, module)}.num_labels")
     if pretrained is not None and any(module is head for module in pretrained.modules()):
-        counted += [f"{pretrained_name(subject)}.config.num_labels"] * (pretrained.config.num_labels == models.rows_of(head))
+        counted += [f"{pretrained_name(subject)}.config.num_labels"] * (
+            pretrained.config.num_labels == models.rows_of(head)
+        )
     return lines(
         "import torch",
         f"{name} = torch.nn.Linear({head.in_features}, {classes}{bias}).to({name}.weight)",
@@ -98,13 +116,23 @@ def widen_head(subject: Subject, head: nn.Module, classes: int) -> str:
     )
 
 
+def resize_for_tokenizer(subject: Subject) -> str:
+    table, fresh = models.token_table(subject.model), ""
+    if subject.has_run and table is not None and table.weight.requires_grad:
+        # A resize keeps the Parameter, whose old shape lives on in any graph that a traceback or a variable holds.
+        weight = f"{part_name(subject, table)}.weight"
+        fresh = f"import torch\n{weight} = torch.nn.Parameter({weight}.data)  # let go of the last step's graph"
+    resize = f"{pretrained_name(subject)}.resize_token_embeddings(len({tokenizer_name(subject)}))"
+    return lines(fresh, resize, renew_optimizer(subject))
+
+
 def lengthen_table(subject: Subject, table: nn.Module, rows: int) -> str:
     """More rows for an embedding table. Those that it has keep what they learned."""
     name, added = part_name(subject, table), rows - models.rows_of(table)
     return lines(
         "import torch",
-        f"{name}.weight.data = torch.nn.functional.pad({name}.weight.data, (0, 0, 0, {added}))",
-        f"{name}.num_embeddings, {name}.weight.grad = {rows}, None",
+        f"{name}.weight = torch.nn.Parameter(torch.nn.functional.pad({name}.weight.data, (0, 0, 0, {added})))",
+        f"{name}.num_embeddings = {rows}",
         renew_optimizer(subject),
     )
 
@@ -130,11 +158,6 @@ def train_in_float32(subject: Subject) -> Remedy:
             f"    if {parameter}.requires_grad:",
             f"        {parameter}.data = {parameter}.data.float()",
         )
-    # A scaler that raised in mid-step would refuse the next one.
-    has_scaler = subject.trainer is not None and subject.trainer.accelerator.scaler is not None
-    scalers = [name for name, each in subject.names.variables.items() if isinstance(each, GradScaler)]
-    scalers = [f"{trainer_name(subject)}.accelerator.scaler"] if has_scaler else scalers
-    resets = (f"{scaler}._per_optimizer_states.clear()" for scaler in scalers)
-    code = lines(f"{model}.zero_grad()", convert, renew_optimizer(subject), *resets)
+    code = lines(f"{model}.zero_grad()", convert, renew_optimizer(subject))
     lasting = "Load the model with `dtype=torch.float32`, and leave the rest to `fp16=True`."
     return Remedy("Keep the trainable weights in float32", code, "twice the memory for those weights", lasting)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import copy
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -35,7 +36,7 @@ def rehearse(subject: Subject, remedy: Remedy, buffer_values: BufferValues) -> d
         namespace = {name: doubles.of(variables[name]) for name in needed & variables.keys()}
         tracer = Tracer(Referee(doubles.shadow.model))
         with ExitStack() as stack:
-            if not remedy.changes_batches or "torch.nn" in remedy.code:  # Reading datasets under it would be slow.
+            if "torch.nn" in remedy.code or not re.search(r"\.(map|filter)\(", remedy.code):  # It would slow those.
                 stack.enter_context(Redirect(tracer))
                 stack.enter_context(tracer)
             exec(remedy.code, namespace)
@@ -97,7 +98,12 @@ class _Doubles:
 def _is_holder(thing: Any) -> bool:
     """Collators, processors, pipelines and arguments: objects that a fix may set an attribute of."""
     plain = hasattr(thing, "__dict__") and not hasattr(thing, "__code__") and not isinstance(thing, type)
-    return plain and not hasattr(thing, "__func__") and not hasattr(thing, "func") and (callable(thing) or models.is_a(thing, "TrainingArguments"))
+    return (
+        plain
+        and not hasattr(thing, "__func__")
+        and not hasattr(thing, "func")
+        and (callable(thing) or models.is_a(thing, "TrainingArguments"))
+    )
 
 
 @contextmanager

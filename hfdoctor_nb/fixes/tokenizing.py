@@ -7,7 +7,7 @@ from typing import Any
 
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.fixes import data
-from hfdoctor_nb.fixes.modelling import pretrained_name, renew_optimizer, tokenizer_name, trainer_name
+from hfdoctor_nb.fixes.modelling import pretrained_name, resize_for_tokenizer, tokenizer_name, trainer_name
 from hfdoctor_nb.fixes.remedy import Remedy, lines
 from hfdoctor_nb.scan.reader import Reader
 from hfdoctor_nb.subject import checkpoints, limits, models
@@ -44,7 +44,12 @@ def again(evidence: Evidence, readers: list[Reader] | None = None) -> str | None
 
     def expression(reader: Reader) -> str | None:
         columns, labels = _source_columns(reader, evidence.tokenizer), reader.first_row.get("labels")
-        if columns is None or not data.can_map(reader.split) or getattr(labels, "shape", None) or isinstance(labels, list):
+        if (
+            columns is None
+            or not data.can_map(reader.split)
+            or getattr(labels, "shape", None)
+            or isinstance(labels, list)
+        ):
             return None
         stale = [name for name in ("input_ids", "token_type_ids", "attention_mask") if name in reader.first_row]
         texts = ", ".join(f"rows[{name!r}]" for name in columns)
@@ -59,7 +64,11 @@ def switch(evidence: Evidence, checkpoint: str) -> str | None:
     subject, name = evidence.subject, tokenizer_name(evidence.subject)
     if (tokenized := again(evidence)) is None:
         return None
-    holders = [f"{data.collator_name(subject, split)}.tokenizer" for split in subject.splits if _holds(split.collator, subject.tokenizer)]
+    holders = [
+        f"{data.collator_name(subject, split)}.tokenizer"
+        for split in subject.splits
+        if _holds(split.collator, subject.tokenizer)
+    ]
     if subject.trainer is not None and subject.trainer.processing_class is subject.tokenizer:
         holders.append(f"{trainer_name(subject)}.processing_class")
     offline = ", local_files_only=True" * checkpoints.has_local_tokenizer(checkpoint)
@@ -80,9 +89,8 @@ def add_pad_token(subject: Subject) -> Remedy:
     has_room = table is not None and models.rows_of(table) > len(subject.tokenizer)
     code = lines(
         f"{tokenizer}.add_special_tokens({{'pad_token': '<|pad|>'}})",
-        "" if has_room else f"{model}.resize_token_embeddings(len({tokenizer}))",
+        "" if has_room else resize_for_tokenizer(subject),
         f"{model}.config.pad_token_id = {tokenizer}.pad_token_id",
-        "" if has_room else renew_optimizer(subject),
     )
     cost, lasting = "adds a token", "Keep these lines, right after loading the tokenizer and the model."
     return Remedy("Add a pad token", code, cost, lasting, changes_batches=True, changes_tokenizer=True)

@@ -30,7 +30,10 @@ def _restorers(subject: Subject, namespace: dict[str, Any]) -> Iterator[Callable
     holders = [subject.trainer, subject.pipeline, getattr(subject.trainer, "args", None)]
     holders += [part for split in subject.splits for part in (split.loader, split.collator)]
     holders += [getattr(split.loader, "base_dataloader", None) for split in subject.splits]
-    mappings = [namespace, *(each for each in subject.names.variables.values() if models.is_a(each, "DatasetDict", "dict"))]
+    mappings = [
+        namespace,
+        *(each for each in subject.names.variables.values() if models.is_a(each, "DatasetDict", "dict")),
+    ]
     mappings += [each for each in [getattr(subject.trainer, "eval_dataset", None)] if isinstance(each, dict)]
     for module in subject.model.modules() if subject.model is not None else ():
         holders += [module, vars(module).get("config"), vars(module).get("generation_config")]

@@ -74,7 +74,9 @@ class DoctorMagics(Magics):
         given = {name: arguments.evaluate(options[name], namespace) for name in _GIVEN if name in options}
         target = arguments.evaluate(expression, namespace) if expression else None
         if "torch" not in sys.modules and expression:
-            raise UsageError(f"hfdoctor examines a Trainer, a model or a pipeline, not an object of type {type(target).__name__}.")
+            raise UsageError(
+                f"hfdoctor examines a Trainer, a model or a pipeline, not an object of type {type(target).__name__}."
+            )
         if not expression and (target := subcommands.target_in_sight(namespace)) is None:
             print("hfdoctor found no Trainer or model to examine. It is watching, and will speak up if training fails.")
             return None

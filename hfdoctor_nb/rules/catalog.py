@@ -39,7 +39,12 @@ def index() -> str:
     known = files()
     width = max(map(len, known))
     sections = (
-        "\n".join([title, *(f"  {code:{width}}  {summary(code)}" for code, path in known.items() if path.parent.name == family)])
+        "\n".join(
+            [
+                title,
+                *(f"  {code:{width}}  {summary(code)}" for code, path in known.items() if path.parent.name == family),
+            ]
+        )
         for family, title in FAMILIES.items()
     )
     return "\n\n".join(sections) + "\n"

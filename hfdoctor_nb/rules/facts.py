@@ -29,7 +29,9 @@ def is_training(evidence: Evidence) -> bool:
     if evidence.trainer is not None:
         return evidence.trainer.train_dataset is not None and evidence.subject.running is None
     if evidence.recorded is not None:
-        return evidence.recorded.program.training and (evidence.subject.optimizer is not None or evidence.incident is not None)
+        return evidence.recorded.program.training and (
+            evidence.subject.optimizer is not None or evidence.incident is not None
+        )
     return evidence.subject.optimizer is not None or bool(evidence.error_says(NO_GRADIENT))
 
 
@@ -53,7 +55,9 @@ def optimized(evidence: Evidence) -> set[int] | None:
     if subject.optimizer is None:
         return None
     others = [] if subject.trainer is not None else subject.names.variables.values()
-    return held_by(subject.optimizer).union(*(held_by(each) for each in others if isinstance(each, torch.optim.Optimizer)))
+    return held_by(subject.optimizer).union(
+        *(held_by(each) for each in others if isinstance(each, torch.optim.Optimizer))
+    )
 
 
 def is_sharded(evidence: Evidence) -> bool:

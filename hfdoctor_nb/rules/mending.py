@@ -55,7 +55,9 @@ def rewrite_values(
         if not affected.place.in_dataset or depth > 1 or not isinstance(first, int | list):
             return None
         cell = f"row[{column!r}]"
-        return data.mapped(subject, split, f"{column!r}: " + (f"[{scalar('value')} for value in {cell}]" if depth else scalar(cell)))
+        return data.mapped(
+            subject, split, f"{column!r}: " + (f"[{scalar('value')} for value in {cell}]" if depth else scalar(cell))
+        )
 
     changes = [(each.reader.split, change(each)) for each in offence.affected]
     in_datasets = data.each_dataset(subject, changes) if offence.with_rows else None

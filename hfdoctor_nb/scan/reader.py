@@ -105,7 +105,9 @@ class Reader:
         if not self.split.is_arrow:
             return self.examples(rows, as_loaded=False)
         dataset = self.split.dataset.with_format(None)
-        texts = [each.name for each in dataset.data.schema if "string" in str(each.type) and "binary" not in str(each.type)]
+        texts = [
+            each.name for each in dataset.data.schema if "string" in str(each.type) and "binary" not in str(each.type)
+        ]
         return list(dataset.select_columns(texts).__getitems__(list(rows))) if texts else []
 
     def sample(self, rows: Sequence[int]) -> Sample:

@@ -152,7 +152,11 @@ def survey(source: Source, wanted: list[str] | None, tokenizer: Any) -> Survey:
         if unknown_id is not None and unknown_id not in framing and (ids := chunk.columns.get("input_ids")) is not None:
             found = int(np.count_nonzero(ids.values == unknown_id))
             # Padding is counted only where it could matter to the share, since it takes a pass for each id.
-            skipped = sum(int(np.count_nonzero(ids.values == each)) for each in framing) if 100 * found > ids.values.size else 0
+            skipped = (
+                sum(int(np.count_nonzero(ids.values == each)) for each in framing)
+                if 100 * found > ids.values.size
+                else 0
+            )
             unknown, text = unknown + found, text + ids.values.size - skipped
     return Survey(columns, source.rows_read, source.complete, unknown, text)
 

@@ -56,5 +56,7 @@ def usual_capacity(model: nn.Module, table: nn.Module) -> int:
 def capacities(model: nn.Module, decoder: bool) -> dict[int, str]:
     """How many tokens the encoder's or the decoder's position tables hold, the smallest first, with their names."""
     paired, tables = models.is_encoder_decoder(model), models.position_tables(model).items()
-    own = ((usual_capacity(model, table), name) for name, table in tables if not paired or decoder == ("decoder" in name))
+    own = (
+        (usual_capacity(model, table), name) for name, table in tables if not paired or decoder == ("decoder" in name)
+    )
     return dict(sorted(own))

@@ -37,7 +37,9 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             yield _bad_value(offence)
             return
     for trial in evidence.trials:
-        found = next((each for each in trial.outcome.float_checks if each.op == "bce" and each.made_by in _LINEAR), None)
+        found = next(
+            (each for each in trial.outcome.float_checks if each.op == "bce" and each.made_by in _LINEAR), None
+        )
         # A sum may well be a probability. A layer's output is one only by luck.
         if found is not None and (found.made_by != "add" or trial.is_failure) and not found.nan_field:
             yield _logits(evidence, trial, found)
@@ -64,12 +66,16 @@ def _logits(evidence: Evidence, trial: Trial, found: FloatCheck) -> Claim:
         f"The line: `{found.line}`" if found.line else "",
     ]
     holders = [(name, each) for name, each in subject.names.variables.items() if isinstance(each, nn.BCELoss)]
-    holders += [(modelling.part_name(subject, each), each) for each in subject.model.modules() if isinstance(each, nn.BCELoss)]
+    holders += [
+        (modelling.part_name(subject, each), each) for each in subject.model.modules() if isinstance(each, nn.BCELoss)
+    ]
     title = "Use the loss that takes logits"
     remedy = edit(title, "F.binary_cross_entropy_with_logits(logits, labels)  # or nn.BCEWithLogitsLoss()")
     if len(holders) == 1:
         name, loss = holders[0]
-        options = [f"weight={name}.weight"] * (loss.weight is not None) + [f"reduction={loss.reduction!r}"] * (loss.reduction != "mean")
+        options = [f"weight={name}.weight"] * (loss.weight is not None) + [f"reduction={loss.reduction!r}"] * (
+            loss.reduction != "mean"
+        )
         code = lines("import torch", f"{name} = torch.nn.BCEWithLogitsLoss({', '.join(options)})")
         remedy = Remedy(title, code, lasting="Write `nn.BCEWithLogitsLoss()` in place of `nn.BCELoss()`.")
     location = place_in(trial, None, None, None, module=found.module)

@@ -39,7 +39,9 @@ _WHY = "Why: truncation cut a run of placeholders, or a prompt names more or few
 
 def check(evidence: Evidence) -> Iterator[Claim]:
     for offence in evidence.offences("slots"):
-        places = f"`masked_scatter` has {offence.value} places to fill, and only {offence.limit} values to fill them with."
+        places = (
+            f"`masked_scatter` has {offence.value} places to fill, and only {offence.limit} values to fill them with."
+        )
         if models.placeholder_ids(evidence.model):
             yield about(offence, "there are more image tokens than image features", [places, _WHY], [_REMEDY])
         else:
@@ -53,7 +55,9 @@ def check(evidence: Evidence) -> Iterator[Claim]:
 
 def _refused_by_model(evidence: Evidence, trial: Trial) -> Claim | None:
     ids = trial.integers("input_ids")
-    used = [each for each in models.placeholder_ids(evidence.model).items() if ids is not None and (ids == each[1]).any()]
+    used = [
+        each for each in models.placeholder_ids(evidence.model).items() if ids is not None and (ids == each[1]).any()
+    ]
     name, placeholder = next(iter(used or models.placeholder_ids(evidence.model).items()), (None, None))
     if ids is None or placeholder is None:
         return None
@@ -68,4 +72,6 @@ def _refused_by_model(evidence: Evidence, trial: Trial) -> Claim | None:
     found = f"The rows hold {per_row[:16]} placeholders (`{name}={placeholder}`). The model says: {trial.outcome.error}"
     location = place_in(trial, "input_ids", row, position, value=placeholder)
     title, offenders = "the image tokens do not match the image features", (Offender("input_ids", row, position),)
-    return Claim(title, [found, _WHY], [_REMEDY], basis="reproduced", location=location, trial=trial, offenders=offenders)
+    return Claim(
+        title, [found, _WHY], [_REMEDY], basis="reproduced", location=location, trial=trial, offenders=offenders
+    )

@@ -35,7 +35,10 @@ from hfdoctor_nb.wording import count
 
 def check(evidence: Evidence) -> Iterator[Claim]:
     for offence in evidence.offences("other"):
-        ids, is_table = offence.trial.fields.get("input_ids"), isinstance(offence.module, nn.Embedding | nn.EmbeddingBag)
+        ids, is_table = (
+            offence.trial.fields.get("input_ids"),
+            isinstance(offence.module, nn.Embedding | nn.EmbeddingBag),
+        )
         if offence.field == "token_type_ids" and offence.value > 0:
             yield _token_types(evidence, offence)
         elif offence.field is not None and offence.values.shape[2:] == (4,):
@@ -78,8 +81,15 @@ def _boxes(evidence: Evidence, offence: Offence) -> Claim:
     remedies: list[Remedy | None] = [edit("Scale each box by the size of its page", scale)]
     own = offence.own
     if own is not None and 10 * own.rows.count <= own.place.source.rows_read:  # a few strays, and no wrong scale
-        code = rewrite_batches(evidence.subject, offence, lambda each: f"{each}.clamp(0, {min(1000, offence.limit - 1)})")
-        remedies.insert(0, data_remedy("Clip the boxes to the page", code, "moves those edges", "Clip the boxes when you normalize them."))
+        code = rewrite_batches(
+            evidence.subject, offence, lambda each: f"{each}.clamp(0, {min(1000, offence.limit - 1)})"
+        )
+        remedies.insert(
+            0,
+            data_remedy(
+                "Clip the boxes to the page", code, "moves those edges", "Clip the boxes when you normalize them."
+            ),
+        )
     return about(offence, "a box lies off the page", [_asked(offence), why], remedies)
 
 
@@ -97,7 +107,9 @@ def _own_table(evidence: Evidence, offence: Offence) -> Claim:
     drop = drop_offending_rows(evidence.subject, offence, "Drop the rows that hold it")
     if offence.value < 0:
         why = f"Why: a table has no row {offence.value}. pandas gives -1 to a missing category, and -100 means something only to a loss."
-        own_row = edit("Give missing values a row of their own", f"codes = codes + 1  # and nn.Embedding({offence.limit + 1}, ...)")
+        own_row = edit(
+            "Give missing values a row of their own", f"codes = codes + 1  # and nn.Embedding({offence.limit + 1}, ...)"
+        )
         return about(offence, f"`{offence.field}` holds a negative index", [_asked(offence), why], [drop, own_row])
     why = f"Why: this `nn.Embedding` has `num_embeddings={offence.limit}`. It needs the largest value of `{offence.field}` plus one."
     longer = _lengthen(evidence, offence, "Build it as `nn.Embedding({rows}, ...)`: the largest value plus one.")
@@ -110,8 +122,12 @@ def _past_the_sequence(evidence: Evidence, offence: Offence) -> Claim:
         "The place was probably worked out before truncation, which then cut its token off."
     )
     drop = drop_offending_rows(evidence.subject, offence, "Drop the rows whose token was cut off")
-    longer = edit("Keep more of each row", f"tokenizer(..., truncation=True, max_length={offence.value + 2})  # or more")
-    return about(offence, f"`{offence.field}` points past the end of the sequence", [_asked(offence), why], [drop, longer])
+    longer = edit(
+        "Keep more of each row", f"tokenizer(..., truncation=True, max_length={offence.value + 2})  # or more"
+    )
+    return about(
+        offence, f"`{offence.field}` points past the end of the sequence", [_asked(offence), why], [drop, longer]
+    )
 
 
 def _unknown(evidence: Evidence, offence: Offence) -> Claim:

@@ -92,7 +92,9 @@ class _Labels:
 
     def _replace(self, old: int, new: int) -> str | None:
         """In the batches, which also covers what the collator brings in."""
-        return rewrite_batches(self.evidence.subject, self.offence, lambda each: f"{each}.masked_fill({each} == {old}, {new})")
+        return rewrite_batches(
+            self.evidence.subject, self.offence, lambda each: f"{each}.masked_fill({each} == {old}, {new})"
+        )
 
     def padding(self) -> Claim | None:
         offence, ignore = self.offence, self.offence.span[2]
@@ -114,7 +116,9 @@ class _Labels:
             return None
         last, sign = seen[-1] - start, "-" if start > 0 else "+"
         why = f"the labels run from {start} to {seen[-1]}, but classes are counted from 0 to {last}."
-        why += " Adding a class would stop the crash and leave class 0 without any rows." * (last < classes and from_one)
+        why += " Adding a class would stop the crash and leave class 0 without any rows." * (
+            last < classes and from_one
+        )
         step = f"{sign} {abs(start)}"
         code = rewrite_values(
             self.evidence.subject,
@@ -129,7 +133,12 @@ class _Labels:
     def renumbered(self) -> Claim | None:
         seen, classes = self.seen, self.classes
         plus_minus = seen == [-1, 1] and classes == 2 and not self.per_token
-        sparse = len(seen) != classes and len(seen) > 1 and seen[-1] >= 2 * max(len(seen), classes) and not self._lone_outlier
+        sparse = (
+            len(seen) != classes
+            and len(seen) > 1
+            and seen[-1] >= 2 * max(len(seen), classes)
+            and not self._lone_outlier
+        )
         gaps = bool(seen) and seen[0] >= 0 and (len(seen) == classes or sparse) and seen[-1] >= len(seen)
         if not (gaps or plus_minus) or self.offence.shift or len(seen) > 25 * MOST_CLASSES_SPELLED_OUT:
             return None
@@ -148,7 +157,9 @@ class _Labels:
         code = code and lines(table, code) if len(seen) <= MOST_CLASSES_SPELLED_OUT else None
         title, lasting = "Number the labels from 0", "Map the labels in the same way where you prepare the data."
         by_hand = edit(title, "label2id = {label: number for number, label in enumerate(sorted(set(labels)))}")
-        return self._claim("the labels' numbering has gaps", why, self._with_room(title, code, len(seen), lasting) or by_hand)
+        return self._claim(
+            "the labels' numbering has gaps", why, self._with_room(title, code, len(seen), lasting) or by_hand
+        )
 
     @property
     def _lone_outlier(self) -> bool:
@@ -161,10 +172,17 @@ class _Labels:
             return None
         if offence.shift:
             why = f"the data holds {value - offence.shift}, and your code adds {offence.shift} before the loss."
-            return self._claim("the labels are shifted out of range", why, edit("Pass the labels as they are", "loss_fn(logits, labels)"))
+            return self._claim(
+                "the labels are shifted out of range",
+                why,
+                edit("Pass the labels as they are", "loss_fn(logits, labels)"),
+            )
         if (self.per_token or value == IGNORE_INDEX) and ignore is not None:
             why = f"the data marks what to ignore with {value}, but the loss's `ignore_index` is {ignore}."
-            title, lasting = f"Use {ignore} in place of {value}", f"Write {ignore} in the labels, or pass `ignore_index={value}`."
+            title, lasting = (
+                f"Use {ignore} in place of {value}",
+                f"Write {ignore} in the labels, or pass `ignore_index={value}`.",
+            )
             live = data_remedy(title, self._replace(value, ignore), lasting=lasting)
             by_hand = edit("Tell the loss which value to ignore", f"CrossEntropyLoss(ignore_index={value})")
             return self._claim(f"{value} is not the value that the loss ignores", why, live or by_hand)
@@ -177,7 +195,11 @@ class _Labels:
         )
         title = "Drop the rows without a label"
         by_hand = edit(title, f"dataset = dataset.filter(lambda row: 0 <= row['label'] < {self.classes})")
-        return self._claim(f"some rows are labelled {value}", why, drop_offending_rows(self.evidence.subject, offence, title) or by_hand)
+        return self._claim(
+            f"some rows are labelled {value}",
+            why,
+            drop_offending_rows(self.evidence.subject, offence, title) or by_hand,
+        )
 
     def _unlabelled_split(self, own: Affected) -> Claim:
         subject, split, column = self.evidence.subject, own.reader.split, own.place.column
@@ -185,7 +207,9 @@ class _Labels:
         removal = f"{data.dataset_name(subject, split)}.remove_columns({column!r})"
         live = data.each_dataset(subject, [(split, removal if data.can_map(split) and split.name != "train" else None)])
         title, cost = "Predict without the labels", "no loss or metrics for this split"
-        remedy = data_remedy(title, live, cost, "Remove the column before predicting.") or edit(title, f"batch.pop({self.offence.field!r})", cost)
+        remedy = data_remedy(title, live, cost, "Remove the column before predicting.") or edit(
+            title, f"batch.pop({self.offence.field!r})", cost
+        )
         return self._claim(f"the {split.name} data has no real labels", why, remedy)
 
     def unseen_class(self) -> Claim | None:
@@ -198,7 +222,9 @@ class _Labels:
             "class that got a number of its own in `label2id`. If it is a real class, raise `num_labels` and train on it too."
         )
         drop = drop_offending_rows(self.evidence.subject, self.offence, f"Drop those {where} rows")
-        return self._claim(f"the {where} data has a class that training lacks", why, drop or self._widen(self.seen[-1] + 1))
+        return self._claim(
+            f"the {where} data has a class that training lacks", why, drop or self._widen(self.seen[-1] + 1)
+        )
 
     def too_few(self) -> Claim:
         needed, head = self.seen[-1] + 1, self.head
@@ -209,7 +235,10 @@ class _Labels:
         else:
             default = " That is the default when `num_labels` is not given." * (self.classes == 2)
             why = f"{data_says}, but the head was built with `num_labels={self.classes}`.{default}"
-            if (configured := models.setting(self.evidence.model, "num_labels")) not in (None, self.classes) and head is not None:
+            if (configured := models.setting(self.evidence.model, "num_labels")) not in (
+                None,
+                self.classes,
+            ) and head is not None:
                 why += f" Setting `config.num_labels = {configured}` afterwards does not widen it."
             title = "the model has too few classes"
         return self._claim(title, why, self._widen(needed))
@@ -217,7 +246,9 @@ class _Labels:
     def _widen(self, classes: int) -> Remedy:
         title, cost = f"Give the head {count(classes, 'class')}", "starts the head afresh"
         if is_users(type(models.task_model(self.evidence.model))):
-            lasting = f"Build the layer with {classes} outputs, and change any {self.classes} that is written into its loss."
+            lasting = (
+                f"Build the layer with {classes} outputs, and change any {self.classes} that is written into its loss."
+            )
         else:
             lasting = f"Load the model with `num_labels={classes}` (and `ignore_mismatched_sizes=True` if it has a trained head)."
         if self.head is None:
@@ -230,4 +261,6 @@ class _Labels:
             return data_remedy(title, code, "predictions come in the new numbering", lasting)
         wider = self._widen(classes)
         both = lines(code, wider.code) if wider.runnable else None
-        return data_remedy(f"{title}, and give the head {classes} classes", both, wider.cost, f"{lasting} {wider.lasting}")
+        return data_remedy(
+            f"{title}, and give the head {classes} classes", both, wider.cost, f"{lasting} {wider.lasting}"
+        )

@@ -57,17 +57,29 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         title, why = "the weights are NaN", f"Why: `{nan_weight}` holds NaN, so training diverged before this."
         remedy = edit("Load the last good checkpoint, and examine the training run", "%hfdoctor trainer")
     elif too_cold and not module:
-        title, why = "the temperature is too low to sample with", f"Why: dividing by `temperature={temperature:g}` overflows the logits."
+        title, why = (
+            "the temperature is too low to sample with",
+            f"Why: dividing by `temperature={temperature:g}` overflows the logits.",
+        )
         remedy = edit("For the likeliest token every time, decode greedily", "model.generate(..., do_sample=False)")
     elif is_half:
         title = "the model overflows in float16"
         why = "Why: the weights are float16, which ends at 65,504. Models trained in bfloat16 or float32 often go beyond that."
-        code = lines("import torch", f"{modelling.model_name(evidence.subject)}.to(torch.bfloat16)  # or .float() on a T4 or P100")
+        code = lines(
+            "import torch",
+            f"{modelling.model_name(evidence.subject)}.to(torch.bfloat16)  # or .float() on a T4 or P100",
+        )
         lasting = "Load the model with `dtype=torch.bfloat16`, or in float32."
         remedy = Remedy("Run the model in bfloat16", code, "float32 takes twice the memory", lasting, provable=False)
     else:
-        title, why = "sampling meets invalid probabilities", "The cause is unknown. Weights that training turned into NaN are the usual one."
-        remedy = edit("After loading the model, check its weights", "[name for name, p in model.named_parameters() if not p.isfinite().all()]")
+        title, why = (
+            "sampling meets invalid probabilities",
+            "The cause is unknown. Weights that training turned into NaN are the usual one.",
+        )
+        remedy = edit(
+            "After loading the model, check its weights",
+            "[name for name, p in model.named_parameters() if not p.isfinite().all()]",
+        )
     hidden = "" if too_cold else "Greedy decoding would only hide it."
     location = place_in(trial, None, None, None, module=module)
     yield Claim(title, [*paragraphs, f"{why} {hidden}".strip()], [remedy], basis=basis, location=location, trial=trial)

@@ -41,13 +41,19 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             why = f"`{field}` equals `labels`, so masking the labels masked the inputs too: they are one tensor or list"
             lasting = "Copy the ids before masking them: `labels = input_ids.clone()`, or `list(input_ids)`."
         else:
-            why = f"`{field}` is padded with {value}" if is_padding else f"the mask for the labels was written into `{field}`"
+            why = (
+                f"`{field}` is padded with {value}"
+                if is_padding
+                else f"the mask for the labels was written into `{field}`"
+            )
             lasting = f"Pad `{field}` with `tokenizer.pad_token_id`, and only the labels with -100."
         pad = getattr(evidence.tokenizer, "pad_token_id", None)
         pad = models.setting(evidence.model, "pad_token_id") or 0 if pad is None else pad
         code = rewrite_batches(evidence.subject, offence, lambda ids, pad=pad: f"{ids}.masked_fill({ids} < 0, {pad})")  # type: ignore[misc]
         # Where real tokens were overwritten, no code can bring them back.
-        live = data_remedy(f"Put the pad id where `{field}` holds {value}", code, lasting=lasting) if is_padding else None
+        live = (
+            data_remedy(f"Put the pad id where `{field}` holds {value}", code, lasting=lasting) if is_padding else None
+        )
         by_hand = edit("Mask a copy, and leave the inputs whole", "labels = input_ids.clone()\nlabels[masked] = -100")
         paragraphs = [
             f"{offence.refuser} was given id {value} from `{field}`. Only the loss ignores -100; a table has no such row.",

@@ -53,7 +53,11 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             side = "the decoder's targets (`labels`) are" if offence.field == "labels" else f"`{offence.field}` is"
             why = f"Why: {side} {length} tokens long in this batch, and the model holds {capacity}."
             paragraphs = [asked, why, *_reasons(evidence, offence, setting)]
-            title = "the targets are too long for the decoder" if offence.field == "labels" else "a row is too long for the model"
+            title = (
+                "the targets are too long for the decoder"
+                if offence.field == "labels"
+                else "a row is too long for the model"
+            )
             yield about(offence, title, paragraphs, _remedies(evidence, offence))
 
 
@@ -67,7 +71,7 @@ def _reasons(evidence: Evidence, offence: Offence, setting: str) -> Iterator[str
         yield f"The config says `{setting}={configured}`, but changing it after the model was built does not grow the table."
     elif reserved > 0 and configured == limit:
         yield (
-            f"This model starts counting at position {reserved}, so `{setting}={limit}` holds only {capacity} tokens. "
+            f"This model starts counting at position {reserved}, after its `padding_idx`, so `{setting}={limit}` holds only {capacity} tokens. "
             f"To hold {limit}, it would need {limit + reserved}."
         )
     elif not virtual:
@@ -130,7 +134,13 @@ def _generation(offence: Offence, asked: str, setting: str) -> Claim:
     request = f"`max_new_tokens={wanted}`" if wanted else "the length asked for (`max_new_tokens` or `max_length`)"
     given = "" if paired else f"the prompt has {prompt} tokens, and "
     why = f"Why: {given}{request} takes the text past the {capacity} positions that the model has (`{setting}`)."
-    remedies = [edit("Ask only for what fits", f"model.generate(..., max_new_tokens={room})", f"at most {count(room, 'new token')}")]
+    remedies = [
+        edit(
+            "Ask only for what fits",
+            f"model.generate(..., max_new_tokens={room})",
+            f"at most {count(room, 'new token')}",
+        )
+    ]
     if not paired and wanted and wanted < capacity:
         code = f"tokenizer.truncation_side = 'left'\ntokenizer(prompt, truncation=True, max_length={capacity - wanted})"
         remedies.append(edit("Or shorten the prompt", code, "drops the start of the prompt"))
@@ -143,7 +153,11 @@ def _remedies(evidence: Evidence, offence: Offence) -> list[Remedy | None]:
     call = f"{modelling.tokenizer_name(subject)}({target}, truncation=True, max_length={capacity})"
     if subject.pipeline is not None:
         name = subject.names.of(subject.pipeline) or "pipe"
-        return [edit("Ask the pipeline to truncate", f"{name}(texts, truncation=True, max_length={capacity})", _cost(offence))]
+        return [
+            edit(
+                "Ask the pipeline to truncate", f"{name}(texts, truncation=True, max_length={capacity})", _cost(offence)
+            )
+        ]
     title = f"Truncate to {capacity} tokens"
     live = data_remedy(title, _truncation(evidence, offence), _cost(offence), f"Tokenize with `{call}`.")
     return [live or edit(title, call, _cost(offence)), drop_offending_rows(subject, offence, "Or drop the long rows")]
@@ -177,7 +191,11 @@ def _truncation(evidence: Evidence, offence: Offence) -> str | None:
         last = row[affected.place.column][-1]
         closes = last in getattr(evidence.tokenizer, "all_special_ids", ()) and not offence.counts_padding
         cut = f"row[name][:{capacity}][:-1] + row[name][-1:]" if closes else f"row[name][:{capacity}]"
-        return data.mapped(evidence.subject, split, f"name: {cut} for name in {columns!r}") if data.can_map(split) else None
+        return (
+            data.mapped(evidence.subject, split, f"name: {cut} for name in {columns!r}")
+            if data.can_map(split)
+            else None
+        )
 
     code = data.each_dataset(evidence.subject, ((each.reader.split, in_dataset(each)) for each in offence.with_rows))
     entries = [data.batch_entry(key) for key in keys]

@@ -22,7 +22,7 @@ from typing import Any
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.evidence.offence import Offence
 from hfdoctor_nb.fixes import modelling
-from hfdoctor_nb.fixes.remedy import Remedy, edit, lines
+from hfdoctor_nb.fixes.remedy import Remedy, edit
 from hfdoctor_nb.report import Location
 from hfdoctor_nb.rules.claim import Claim, about
 from hfdoctor_nb.subject import models
@@ -34,7 +34,11 @@ SPECIAL_IDS = ("decoder_start_token_id", "pad_token_id", "bos_token_id", "eos_to
 
 def check(evidence: Evidence) -> Iterator[Claim]:
     if evidence.incident is not None and evidence.error_says(RAISES):
-        configs = (each for each in reversed(evidence.incident.nearby) if models.is_a(each, "PretrainedConfig", "PreTrainedConfig"))
+        configs = (
+            each
+            for each in reversed(evidence.incident.nearby)
+            if models.is_a(each, "PretrainedConfig", "PreTrainedConfig")
+        )
         if (config := next(filter(_pads_beyond, configs), None)) is not None:
             yield _cannot_be_built(evidence, config)
         return
@@ -79,12 +83,18 @@ def _brought_in_by_model(evidence: Evidence, offence: Offence) -> Claim:
     if tokenizer is not None and own_vocabulary(tokenizer) <= offence.limit <= value < len(tokenizer):
         call = f"{model}.resize_token_embeddings(len({modelling.tokenizer_name(subject)}))"
         why += " It is a token that was added to the tokenizer, but not to the model."
-        code = lines(call, modelling.renew_optimizer(subject))
-        remedy = Remedy("Give the model a row for every token", code, "adds untrained rows", f"Call `{call}` after adding it.")
+        code = modelling.resize_for_tokenizer(subject)
+        remedy = Remedy(
+            "Give the model a row for every token", code, "adds untrained rows", f"Call `{call}` after adding it."
+        )
     else:
-        usual = "eos_token_id" if "bart" in type(models.pretrained_in(subject.model)).__name__.lower() else "pad_token_id"
+        usual = (
+            "eos_token_id" if "bart" in type(models.pretrained_in(subject.model)).__name__.lower() else "pad_token_id"
+        )
         good = getattr(tokenizer, usual if name == SPECIAL_IDS[0] else name, None) or 0
-        targets = [f"{model}.config.{name}"] + [f"{model}.generation_config.{name}"] * hasattr(subject.model, "generate")
+        targets = [f"{model}.config.{name}"] + [f"{model}.generation_config.{name}"] * hasattr(
+            subject.model, "generate"
+        )
         lasting = f"Remove `{name}={value}`, so that the checkpoint's own value is used."
         title, code = f"Set `{name}` to a token that the model has", " = ".join([*targets, str(good)])
         remedy = Remedy(title, code, lasting=lasting, changes_batches=offence.fault.field is not None)

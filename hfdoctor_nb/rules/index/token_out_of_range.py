@@ -25,7 +25,8 @@ from collections.abc import Iterator
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.evidence.offence import Offence
 from hfdoctor_nb.fixes import modelling, tokenizing
-from hfdoctor_nb.fixes.remedy import Remedy, edit, lines
+from hfdoctor_nb.fixes.remedy import Remedy, edit
+from hfdoctor_nb.report import Location
 from hfdoctor_nb.rules.claim import Claim, about, if_possible
 from hfdoctor_nb.rules.mending import drop_offending_rows
 from hfdoctor_nb.subject import checkpoints, models
@@ -46,6 +47,36 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             yield _other_checkpoint(evidence, offence, checkpoint)
         else:
             yield _table_too_small(evidence, offence, bool(checkpoint))
+        return
+    if claim := _will_be_drawn(evidence):
+        yield claim
+
+
+def _will_be_drawn(evidence: Evidence) -> Claim | None:
+    """A dry run may be lucky with a masking collator. A whole training run will not."""
+    table = None if evidence.model is None else models.token_table(evidence.model)
+    for split in evidence.subject.splits if table is not None else ():
+        collator, rows = split.collator, models.rows_of(table)
+        draws = getattr(collator, "mlm", False) and getattr(collator, "random_replace_prob", 0.1) > 0
+        if (
+            draws
+            and collator.tokenizer is evidence.tokenizer
+            and own_vocabulary(collator.tokenizer) <= rows < len(collator.tokenizer)
+        ):
+            name = models.module_name(evidence.model, table)
+            why = (
+                f"`{name}` has {rows} rows, and the tokenizer {len(collator.tokenizer)} tokens. The collator "
+                f"`{type(collator).__name__}` replaces some masked tokens with random ids from the whole tokenizer, "
+                "so sooner or later it will draw an added one."
+            )
+            location = Location("input_ids", limit=rows, module=name, split=split.name)
+            return Claim(
+                "tokens were added to the tokenizer, but not to the model",
+                [why],
+                [_resize(evidence, rows)],
+                location=location,
+            )
+    return None
 
 
 def _asked(offence: Offence) -> str:
@@ -59,15 +90,15 @@ def _was_shrunk(evidence: Evidence, offence: Offence) -> bool:
     return same_source or (saved is not None and saved > offence.limit and saved >= own_vocabulary(evidence.tokenizer))
 
 
-def _resize(evidence: Evidence, offence: Offence) -> Remedy:
-    subject, added = evidence.subject, len(evidence.tokenizer) - offence.limit
+def _resize(evidence: Evidence, rows: int) -> Remedy:
+    subject, added = evidence.subject, len(evidence.tokenizer) - rows
     call = f"resize_token_embeddings(len({modelling.tokenizer_name(subject)}))"
     lasting = f"Call `{call}` on the model right after the tokenizer gets its last token."
-    if models.pretrained_in(subject.model) is None and offence.fault.op == "embedding":
-        code = modelling.lengthen_table(subject, offence.module, len(evidence.tokenizer))
-        lasting = "Build the table with `nn.Embedding(len(tokenizer), ...)`."
-    else:
-        code = lines(f"{modelling.pretrained_name(subject)}.{call}", modelling.renew_optimizer(subject))
+    if models.pretrained_in(subject.model) is None:
+        return edit(
+            "Size your table, and any output layer, by the whole tokenizer", "nn.Embedding(len(tokenizer), width)"
+        )
+    code = modelling.resize_for_tokenizer(subject)
     return Remedy("Give the model a row for every token", code, f"adds {count(added, 'untrained row')}", lasting)
 
 
@@ -79,9 +110,16 @@ def _added_tokens(evidence: Evidence, offence: Offence) -> Claim:
         f"Why: id {offence.value} is the added token {token}{f', the `{role}`' if role else ''}. The tokenizer has "
         f"{len(tokenizer)} tokens, {missing} more than the model has room for."
     )
-    wrong_size = "A resize to `tokenizer.vocab_size` is not enough: unlike `len(tokenizer)`, it leaves added tokens out."
+    wrong_size = (
+        "A resize to `tokenizer.vocab_size` is not enough: unlike `len(tokenizer)`, it leaves added tokens out."
+    )
     paragraphs = [_asked(offence), why, _brought_in(offence, role), wrong_size]
-    return about(offence, "a token was added to the tokenizer, but not to the model", paragraphs, [_resize(evidence, offence)])
+    return about(
+        offence,
+        "a token was added to the tokenizer, but not to the model",
+        paragraphs,
+        [_resize(evidence, offence.limit)],
+    )
 
 
 def _brought_in(offence: Offence, role: str | None) -> str:
@@ -109,14 +147,21 @@ def _other_checkpoint(evidence: Evidence, offence: Offence, checkpoint: str) -> 
     lasting = "Load the tokenizer and the model from the same checkpoint."
     provable = checkpoints.has_local_tokenizer(checkpoint)
     live = if_possible(title, code, "tokenizes the data again", lasting, provable=provable, changes_batches=True)
-    by_hand = edit(title, f"tokenizer = AutoTokenizer.from_pretrained({checkpoint!r})  # then run your tokenizing cell again")
+    by_hand = edit(
+        title, f"tokenizer = AutoTokenizer.from_pretrained({checkpoint!r})  # then run your tokenizing cell again"
+    )
     return about(offence, "the tokenizer belongs to another checkpoint", [_asked(offence), why], [live or by_hand])
 
 
 def _table_too_small(evidence: Evidence, offence: Offence, was_loaded: bool) -> Claim:
     how = "was resized to too few rows" if was_loaded else f"was built from a config with `vocab_size={offence.limit}`"
     why = f"Why: the model {how}, but `len(tokenizer)` is {len(evidence.tokenizer)}."
-    return about(offence, "the embedding table is smaller than the vocabulary", [_asked(offence), why], [_resize(evidence, offence)])
+    return about(
+        offence,
+        "the embedding table is smaller than the vocabulary",
+        [_asked(offence), why],
+        [_resize(evidence, offence.limit)],
+    )
 
 
 def _not_from_this_tokenizer(evidence: Evidence, offence: Offence) -> Claim:
@@ -126,7 +171,9 @@ def _not_from_this_tokenizer(evidence: Evidence, offence: Offence) -> Claim:
         how = "pads with it" if offence.only_on_padding else "brings it in"
         remedy = edit("Make the collator use the tokenizer's own ids", "padding_value = tokenizer.pad_token_id")
         title = "the collator brings in an id that no token has"
-        return about(offence, title, [_asked(offence), f"{known} No row's text holds it: the collator {how}."], [remedy])
+        return about(
+            offence, title, [_asked(offence), f"{known} No row's text holds it: the collator {how}."], [remedy]
+        )
     stale = (
         f"{known} The data was tokenized by another tokenizer, perhaps in an earlier run that was cached or saved. "
         "Its other ids are then wrong too, so a larger table would only hide the fault."

@@ -29,8 +29,12 @@ LAST_RESORT = True
 def check(evidence: Evidence) -> Iterator[Claim]:
     incident, trial, real = evidence.incident, evidence.failure, evidence.real_replay
     failed = real.outcome if real is not None and not real.outcome.completed else None
-    refused_floats = trial is not None and incident is not None and incident.is_about_an_index and trial.outcome.float_checks
-    if incident is None or not (incident.device_is_dead or incident.kind in ("assert", "guard") or failed or refused_floats):
+    refused_floats = (
+        trial is not None and incident is not None and incident.is_about_an_index and trial.outcome.float_checks
+    )
+    if incident is None or not (
+        incident.device_is_dead or incident.kind in ("assert", "guard") or failed or refused_floats
+    ):
         return
     if refused_floats and real is None and (real := evidence.replay_for_real()) is not None:
         failed = None if real.outcome.completed else real.outcome
@@ -51,4 +55,12 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     )
     location = place_in(trial, None, None, None, module=module or None) if trial is not None else None
     basis = "reproduced" if failed else "observed"
-    yield Claim("an op refused its input, and the cause is unknown", [what, late], [remedy], "error", basis, location, trial=trial)  # type: ignore[arg-type]
+    yield Claim(
+        "an op refused its input, and the cause is unknown",
+        [what, late],
+        [remedy],
+        "error",
+        basis,
+        location,
+        trial=trial,
+    )  # type: ignore[arg-type]

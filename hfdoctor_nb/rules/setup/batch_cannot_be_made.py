@@ -32,7 +32,9 @@ LAST_RESORT = True
 
 
 def check(evidence: Evidence) -> Iterator[Claim]:
-    if evidence.incident is not None or (evidence.trainer is not None and trainers.overrides(evidence.trainer, "get_train_dataloader")):
+    if evidence.incident is not None or (
+        evidence.trainer is not None and trainers.overrides(evidence.trainer, "get_train_dataloader")
+    ):
         return
     for reader, sample in [*facts.failed_samples(evidence, "dataset"), *facts.failed_samples(evidence)]:
         if is_collated_by_hfdoctor(reader.split) and sample.failed_in == "collator":
@@ -40,8 +42,18 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         failing = tuple(sorted({*reader.stored.failures, *reader.collated.failures}))
         rows, name = failing or sample.rows, data.dataset_name(evidence.subject, reader.split)
         found = f"The {sample.failed_in} raises on {reader.split.name} rows {listing(rows)}: {sample.error}"
-        code = f"{name}[{rows[0]}]" if sample.failed_in == "dataset" else f"{data.collator_name(evidence.subject, reader.split)}([{name}[i] for i in {list(sample.rows)}])"
+        code = (
+            f"{name}[{rows[0]}]"
+            if sample.failed_in == "dataset"
+            else f"{data.collator_name(evidence.subject, reader.split)}([{name}[i] for i in {list(sample.rows)}])"
+        )
         location = Location(split=reader.split.name, dataset_rows=failing or None, rows_at_fault=len(failing) or None)
         paragraphs = [found, "The cause is unknown."]
-        yield Claim("a batch cannot be made", paragraphs, [edit("See the whole traceback", code)], basis="reproduced", location=location)
+        yield Claim(
+            "a batch cannot be made",
+            paragraphs,
+            [edit("See the whole traceback", code)],
+            basis="reproduced",
+            location=location,
+        )
         return

@@ -44,32 +44,65 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         available = _from_set_up(trainer)
     if available is None or wanted in available:
         return
-    source = "There is no `compute_metrics`, so evaluation" if trainer.compute_metrics is None else "With your `compute_metrics`, evaluation"
+    source = (
+        "There is no `compute_metrics`, so evaluation"
+        if trainer.compute_metrics is None
+        else "With your `compute_metrics`, evaluation"
+    )
     why = f"`metric_for_best_model` is `{wanted}`. {source} gives {code_listing(available) or 'no loss, since it finds no labels'}."
     own = [name for name in available if not name.endswith("loss")]
     args = f"{modelling.trainer_name(evidence.subject)}.args"
     remedies = [edit("Or return it from `compute_metrics`", f"return {{{wanted!r}: ...}}")]
     if chosen := next(iter([name for name in own if wanted.lower() in name.lower()] or available[:1]), None):
         code = f"{args}.metric_for_best_model, {args}.greater_is_better = {chosen!r}, {not chosen.endswith('loss')}"
-        remedies.insert(0, Remedy(f"Pick the best model by `{chosen}`", code, lasting=f"Write `metric_for_best_model={chosen!r}`."))
-    yield Claim("the metric for the best model is never computed", [why], list(remedies), location=Location("metric_for_best_model"))
+        remedies.insert(
+            0, Remedy(f"Pick the best model by `{chosen}`", code, lasting=f"Write `metric_for_best_model={chosen!r}`.")
+        )
+    yield Claim(
+        "the metric for the best model is never computed",
+        [why],
+        list(remedies),
+        location=Location("metric_for_best_model"),
+    )
 
 
 def _from_error(evidence: Evidence) -> list[str] | None:
     if evidence.incident is None or not evidence.error_says(RAISES):
         return None
-    metrics = next((scope["metrics"] for scope in evidence.incident.locals_of("_determine_best_metric", "_save_checkpoint") if "metrics" in scope), None)
-    return None if metrics is None else [name.removeprefix("eval_") for name in metrics if not re.search("|".join(_TIMINGS), name)]
+    metrics = next(
+        (
+            scope["metrics"]
+            for scope in evidence.incident.locals_of("_determine_best_metric", "_save_checkpoint")
+            if "metrics" in scope
+        ),
+        None,
+    )
+    return (
+        None
+        if metrics is None
+        else [name.removeprefix("eval_") for name in metrics if not re.search("|".join(_TIMINGS), name)]
+    )
 
 
 def _from_set_up(trainer: Any) -> list[str] | None:
     """None unless every metric's name is sure."""
-    adds_its_own = type(trainer).__module__.partition(".")[0] != "transformers" or any(map(_is_users_callback, trainer.callback_handler.callbacks))
+    adds_its_own = type(trainer).__module__.partition(".")[0] != "transformers" or any(
+        map(_is_users_callback, trainer.callback_handler.callbacks)
+    )
     names = [] if trainer.compute_metrics is None else _returned_keys(trainer.compute_metrics)
-    if names is None or adds_its_own or trainers.overrides(trainer, "evaluate") or trainer.args.metric_for_best_model.endswith(_TIMINGS):
+    if (
+        names is None
+        or adds_its_own
+        or trainers.overrides(trainer, "evaluate")
+        or trainer.args.metric_for_best_model.endswith(_TIMINGS)
+    ):
         return None
     names = ["loss", *(name.removeprefix("eval_") for name in names)]
-    return [f"{key}_{name}" for key in trainer.eval_dataset for name in names] if isinstance(trainer.eval_dataset, dict) else names
+    return (
+        [f"{key}_{name}" for key in trainer.eval_dataset for name in names]
+        if isinstance(trainer.eval_dataset, dict)
+        else names
+    )
 
 
 def _is_users_callback(callback: Any) -> bool:

@@ -47,6 +47,13 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             "Why: it keeps only the columns that the model's `forward` names.",
         ]
         code = f"{modelling.trainer_name(evidence.subject)}.args.remove_unused_columns = False"
-        remedy = Remedy("Keep the columns", code, lasting="Pass `remove_unused_columns=False` in the arguments.", changes_batches=True)
-        yield Claim(f"a column is removed before {who} reads it", paragraphs, [remedy], basis="reproduced", about_columns=True)
+        remedy = Remedy(
+            "Keep the columns",
+            code,
+            lasting="Pass `remove_unused_columns=False` in the arguments.",
+            changes_batches=True,
+        )
+        yield Claim(
+            f"a column is removed before {who} reads it", paragraphs, [remedy], basis="reproduced", about_columns=True
+        )
         return

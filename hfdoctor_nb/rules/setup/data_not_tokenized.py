@@ -43,7 +43,9 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     reader = raw[0]
     columns = f"The {reader.split.name} data has {code_listing(reader.first_row)}, but no `input_ids`."
     why = "Why: it was never tokenized, or the result of `.map(...)` was not the dataset that was passed. A collator only pads."
-    by_hand = edit("Tokenize it", "dataset = dataset.map(lambda rows: tokenizer(rows['text'], truncation=True), batched=True)")
+    by_hand = edit(
+        "Tokenize it", "dataset = dataset.map(lambda rows: tokenizer(rows['text'], truncation=True), batched=True)"
+    )
     remedy = _use_tokenized_twins(evidence, raw) or _tokenize(evidence, raw) or by_hand
     location = rows_location(reader, tokenizing.text_columns(reader.first_row)[0])
     yield Claim("the data is not tokenized", [columns, why], [remedy], location=location, about_columns=True)
@@ -55,20 +57,30 @@ def _is_raw(evidence: Evidence, reader: Reader) -> bool:
         return False
     if evidence.trainer is None:  # The loop may tokenize each batch itself.
         return first.error is not None and reader.has_library_collator
-    return reader.has_library_collator and not trainers.overrides(evidence.trainer, "compute_loss", "get_train_dataloader")
+    return reader.has_library_collator and not trainers.overrides(
+        evidence.trainer, "compute_loss", "get_train_dataloader"
+    )
 
 
 def _use_tokenized_twins(evidence: Evidence, raw: list[Reader]) -> Remedy | None:
     """The user has usually made the tokenized dataset already."""
     subject = evidence.subject
-    held = [part for each in subject.names.variables.values() for part in (each.values() if models.is_a(each, "DatasetDict") else [each])]
+    held = [
+        part
+        for each in subject.names.variables.values()
+        for part in (each.values() if models.is_a(each, "DatasetDict") else [each])
+    ]
     code = []
     for reader in raw:
-        twins = [each for each in held if is_arrow(each) and "input_ids" in each.column_names and _same_rows(each, reader)]
+        twins = [
+            each for each in held if is_arrow(each) and "input_ids" in each.column_names and _same_rows(each, reader)
+        ]
         if len(twins) != 1 or reader.split.trainer_path is None:
             return None
         code.append(f"{modelling.trainer_name(subject)}.{reader.split.trainer_path} = {subject.names.of(twins[0])}")
-    return data_remedy("Use the tokenized dataset that you made", "\n".join(code), lasting="Pass that dataset to the Trainer.")
+    return data_remedy(
+        "Use the tokenized dataset that you made", "\n".join(code), lasting="Pass that dataset to the Trainer."
+    )
 
 
 def _same_rows(dataset: Any, reader: Reader) -> bool:
@@ -77,5 +89,11 @@ def _same_rows(dataset: Any, reader: Reader) -> bool:
 
 
 def _tokenize(evidence: Evidence, raw: list[Reader]) -> Remedy | None:
-    code = tokenizing.again(evidence, raw) if evidence.tokenizer is not None and all(data.can_map(each.split) for each in raw) else None
-    return data_remedy("Tokenize it", code, "truncates rows that are too long", "Keep the result of `map`, and pass that.")
+    code = (
+        tokenizing.again(evidence, raw)
+        if evidence.tokenizer is not None and all(data.can_map(each.split) for each in raw)
+        else None
+    )
+    return data_remedy(
+        "Tokenize it", code, "truncates rows that are too long", "Keep the result of `map`, and pass that."
+    )

@@ -30,12 +30,25 @@ RAISES = r"didn't pass an `eval_dataset`|requires an eval_dataset"
 def check(evidence: Evidence) -> Iterator[Claim]:
     trainer = evidence.trainer
     will_fail = trainer is not None and trainer.eval_dataset is None and trainer.args.eval_strategy != "no"
-    if not (evidence.error_says(RAISES) or (will_fail and not trainers.overrides(trainer, "evaluate", "get_eval_dataloader"))):
+    if not (
+        evidence.error_says(RAISES)
+        or (will_fail and not trainers.overrides(trainer, "evaluate", "get_eval_dataloader"))
+    ):
         return
     paragraphs = ["The Trainer is asked to evaluate, but `eval_dataset` is None."]
-    remedy = edit("Hold some rows out", "splits = dataset.train_test_split(test_size=0.1)  # then eval_dataset=splits['test']", "10% of the training rows")
+    remedy = edit(
+        "Hold some rows out",
+        "splits = dataset.train_test_split(test_size=0.1)  # then eval_dataset=splits['test']",
+        "10% of the training rows",
+    )
     for name, splits in evidence.subject.names.variables.items():
         if models.is_a(splits, "DatasetDict") and (others := [str(key) for key in splits if key != "train"]):
-            paragraphs.append(f"`{name}` has the splits {code_listing(splits)}. Looking up any other name with `.get` gives None.")
+            paragraphs.append(
+                f"`{name}` has the splits {code_listing(splits)}. Looking up any other name with `.get` gives None."
+            )
             remedy = edit("Pass the split that exists", f"Trainer(..., eval_dataset={name}[{others[0]!r}])")
-    yield Claim("there is no data to evaluate on", paragraphs, [remedy, edit("Or do not evaluate", "TrainingArguments(..., eval_strategy='no')")])
+    yield Claim(
+        "there is no data to evaluate on",
+        paragraphs,
+        [remedy, edit("Or do not evaluate", "TrainingArguments(..., eval_strategy='no')")],
+    )

@@ -46,11 +46,24 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         f"Each row's `{main}` has shape {np.shape(reader.first_row[main])}, so a batch has one dimension too many.",
         "Why: `return_tensors='pt'` on a single example adds a batch dimension of its own.",
     ]
-    changes = ((each.split, data.mapped(subject, each.split, ", ".join(f"{name!r}: row[{name!r}][0]" for name in names))) for each, names in wrong)
-    squeeze = data.after_collating(subject, subject.splits, *(f"batch[{name!r}] = batch[{name!r}].squeeze(1)" for name in columns))
+    changes = (
+        (each.split, data.mapped(subject, each.split, ", ".join(f"{name!r}: row[{name!r}][0]" for name in names)))
+        for each, names in wrong
+    )
+    squeeze = data.after_collating(
+        subject, subject.splits, *(f"batch[{name!r}] = batch[{name!r}].squeeze(1)" for name in columns)
+    )
     title, lasting = "Remove the extra dimension", "Leave `return_tensors` out where you encode single rows."
-    remedy = data_remedy(title, data.each_dataset(subject, changes) or squeeze, lasting=lasting) or edit(title, f"row[{main!r}].squeeze(0)")
-    yield Claim("each row has a batch dimension of its own", paragraphs, [remedy], basis="reproduced", location=rows_location(reader, main))
+    remedy = data_remedy(title, data.each_dataset(subject, changes) or squeeze, lasting=lasting) or edit(
+        title, f"row[{main!r}].squeeze(0)"
+    )
+    yield Claim(
+        "each row has a batch dimension of its own",
+        paragraphs,
+        [remedy],
+        basis="reproduced",
+        location=rows_location(reader, main),
+    )
 
 
 def _with_extra_dimension(reader: Reader) -> list[str]:

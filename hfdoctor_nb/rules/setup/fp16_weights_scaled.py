@@ -41,4 +41,8 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             f"{len(half):,} trainable parameters are {kind}, and fp16 training uses a gradient scaler, which refuses them.",
             "Why: mixed precision expects float32 weights, and does the conversion to float16 itself.",
         ]
-        yield Claim(f"{kind} weights are trained under a gradient scaler", paragraphs, [modelling.train_in_float32(evidence.subject)])
+        yield Claim(
+            f"{kind} weights are trained under a gradient scaler",
+            paragraphs,
+            [modelling.train_in_float32(evidence.subject)],
+        )

@@ -29,7 +29,9 @@ from hfdoctor_nb.rules.claim import Claim, data_remedy
 from hfdoctor_nb.subject import models
 from hfdoctor_nb.subject.tensors import is_float, is_integer
 
-RAISES = r"Target size|scalar type|be cast to|Found dtype|not implemented for|floating point type|batch_size|Long|target"
+RAISES = (
+    r"Target size|scalar type|be cast to|Found dtype|not implemented for|floating point type|batch_size|Long|target"
+)
 RANK = 35
 
 
@@ -37,7 +39,9 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     heads = models.heads(evidence.model) if evidence.model is not None else []
     for trial in evidence.trials if heads else ():
         labels, width = trial.fields.get("labels"), models.rows_of(heads[-1])
-        if not isinstance(labels, torch.Tensor) or not (trial.outcome.error or (trial.is_failure and evidence.error_says(RAISES))):
+        if not isinstance(labels, torch.Tensor) or not (
+            trial.outcome.error or (trial.is_failure and evidence.error_says(RAISES))
+        ):
             continue
         one_for_each_class = labels.dim() == 2 and labels.shape[1] == width
         if is_float(labels) and width > 1 and not one_for_each_class and labels.isfinite().all():
@@ -45,7 +49,9 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             return
         if is_integer(labels) and one_for_each_class and width > 1 and ((labels == 0) | (labels == 1)).all():
             why = f"Each row has {width} labels of 0 or 1, which is multi-label classification. Its loss needs floats, and these are integers."
-            yield _claim(evidence, trial, "multi-label targets are integers", why, "float", "multi_label_classification")
+            yield _claim(
+                evidence, trial, "multi-label targets are integers", why, "float", "multi_label_classification"
+            )
             return
 
 
@@ -54,7 +60,9 @@ def _floats_for_classes(evidence: Evidence, trial: Trial, labels: torch.Tensor, 
         why = f"The labels are class numbers stored as floats. For floats the model expects {width} targets a row, as in multi-label classification; a class must be an integer."
         return _claim(evidence, trial, "class labels are floats", why, "long", "single_label_classification")
     why = f"The labels are fractions, as in regression, but the head has {width} outputs."
-    remedy = edit("Load the model for regression", "AutoModelForSequenceClassification.from_pretrained(name, num_labels=1)")
+    remedy = edit(
+        "Load the model for regression", "AutoModelForSequenceClassification.from_pretrained(name, num_labels=1)"
+    )
     return Claim("a classifier gets regression targets", [why], [remedy], location=Location("labels"), trial=trial)
 
 

@@ -44,26 +44,51 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     trial = next((each for each in evidence.training_trials), None)
     if reader is None or trial is None or "labels" in reader.first.fields or trial.outcome.loss_has_graph is not None:
         return
-    if not any(name in taken for name in reader.first.fields) or not re.search(f"{RAISES}|^$", trial.outcome.error or ""):
+    if not any(name in taken for name in reader.first.fields) or not re.search(
+        f"{RAISES}|^$", trial.outcome.error or ""
+    ):
         return
     column = _likely_label(reader, taken)
     lacks = f"The batch has {code_listing(reader.first.fields)} and no `labels`, so the model computes no loss."
     if models.is_causal_lm(evidence.model) or "MaskedLM" in type(models.task_model(evidence.model)).__name__:
-        why, title, remedy = "Why: nothing makes labels from the `input_ids`.", "the language model gets no labels", _make_labels(evidence, reader)
+        why, title, remedy = (
+            "Why: nothing makes labels from the `input_ids`.",
+            "the language model gets no labels",
+            _make_labels(evidence, reader),
+        )
     elif column is not None:
-        why = f"Why: the labels seem to be in `{column}`, and only a column named `label` or `labels` reaches the model."
+        why = (
+            f"Why: the labels seem to be in `{column}`, and only a column named `label` or `labels` reaches the model."
+        )
         title, remedy = f"the labels are in a column named `{column}`", _rename(evidence, column)
     else:
         why, title = "Why: no column is named `label` or `labels`.", "the model gets no labels"
         paired = models.is_encoder_decoder(evidence.model)
-        remedy = edit("Add them", "tokenizer(sources, text_target=targets)" if paired else "dataset = dataset.rename_column('your_column', 'labels')")
-    yield Claim(title, [lacks, why], [remedy], basis="reproduced", location=rows_location(reader, column or "labels"), trial=trial, about_columns=True)
+        remedy = edit(
+            "Add them",
+            "tokenizer(sources, text_target=targets)"
+            if paired
+            else "dataset = dataset.rename_column('your_column', 'labels')",
+        )
+    yield Claim(
+        title,
+        [lacks, why],
+        [remedy],
+        basis="reproduced",
+        location=rows_location(reader, column or "labels"),
+        trial=trial,
+        about_columns=True,
+    )
 
 
 def _likely_label(reader: Reader, taken: list[str]) -> str | None:
     spare = {name: value for name, value in reader.first_row.items() if name not in taken}
     named = [name for name in spare if _SOUNDS_LIKE_A_LABEL.search(name)]
-    numeric = [name for name, value in spare.items() if (isinstance(value, Number | list) or hasattr(value, "shape")) and not _BOOKKEEPING.search(name)]
+    numeric = [
+        name
+        for name, value in spare.items()
+        if (isinstance(value, Number | list) or hasattr(value, "shape")) and not _BOOKKEEPING.search(name)
+    ]
     both = [name for name in named if name in numeric]
     return next(iter(both or named or (numeric if len(numeric) == 1 else [])), None)
 
@@ -77,17 +102,27 @@ def _rename(evidence: Evidence, column: str) -> Remedy:
             return f"{name}.rename_column({column!r}, 'labels')"
         return data.mapped(subject, reader.split, f"'labels': row[{column!r}]")
 
-    code = data.each_dataset(subject, ((each.split, renamed(each)) for each in evidence.readers if column in each.first_row))
+    code = data.each_dataset(
+        subject, ((each.split, renamed(each)) for each in evidence.readers if column in each.first_row)
+    )
     title = "Rename it to `labels`"
-    return data_remedy(title, code, lasting="Rename it where you prepare the data.") or edit(title, f"row['labels'] = row.pop({column!r})")
+    return data_remedy(title, code, lasting="Rename it where you prepare the data.") or edit(
+        title, f"row['labels'] = row.pop({column!r})"
+    )
 
 
 def _make_labels(evidence: Evidence, reader: Reader) -> Remedy | None:
     subject, causal = evidence.subject, models.is_causal_lm(evidence.model)
-    title, lasting = "Make the labels in the collator", f"Use `DataCollatorForLanguageModeling(tokenizer, mlm={not causal})`."
+    title, lasting = (
+        "Make the labels in the collator",
+        f"Use `DataCollatorForLanguageModeling(tokenizer, mlm={not causal})`.",
+    )
     if causal and "attention_mask" in reader.first.fields:
         statement = "batch['labels'] = batch['input_ids'].masked_fill(batch['attention_mask'] == 0, -100)"
         return data_remedy(title, data.after_collating(subject, subject.splits, statement), lasting=lasting)
     collator = f"DataCollatorForLanguageModeling({modelling.tokenizer_name(subject)}, mlm={not causal})"
-    code = lines("from transformers import DataCollatorForLanguageModeling", f"{data.collator_name(subject, reader.split)} = {collator}")
+    code = lines(
+        "from transformers import DataCollatorForLanguageModeling",
+        f"{data.collator_name(subject, reader.split)} = {collator}",
+    )
     return data_remedy(title, code, lasting=lasting)

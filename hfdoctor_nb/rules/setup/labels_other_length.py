@@ -40,10 +40,21 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     if not (causal or "TokenClassification" in kind or "MaskedLM" in kind):
         return
     unequal = [(reader, rows) for reader in evidence.training_readers if (rows := _unequal_rows(reader))]
-    shapes = ((each, each.integers("input_ids"), each.fields.get("labels")) for each in evidence.trials if each.outcome.error)
-    failed = next(((each, ids, labels) for each, ids, labels in shapes if ids is not None and labels is not None and labels.shape != ids.shape), None)
+    shapes = (
+        (each, each.integers("input_ids"), each.fields.get("labels")) for each in evidence.trials if each.outcome.error
+    )
+    failed = next(
+        (
+            (each, ids, labels)
+            for each, ids, labels in shapes
+            if ids is not None and labels is not None and labels.shape != ids.shape
+        ),
+        None,
+    )
     # A collator that pads both to one length hides the fault, and the labels then belong to other tokens.
-    if failed is None and not (unequal and unequal[0][0].has_library_collator and not hasattr(unequal[0][0].split.collator, "mlm")):
+    if failed is None and not (
+        unequal and unequal[0][0].has_library_collator and not hasattr(unequal[0][0].split.collator, "mlm")
+    ):
         return
     if failed is not None:
         found = f"In one batch `input_ids` has shape {tuple(failed[1].shape)} and `labels` {tuple(failed[2].shape)}."
@@ -53,19 +64,36 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         why = "Why: a causal model reads prompt and answer as one sequence, and needs labels of the same length, with -100 over the prompt."
         remedy = _concatenate(evidence, unequal)
     else:
-        why = "Why: the model needs one label for each token. A word may be several tokens, and special tokens need -100."
-        remedy = edit("Align the labels with the tokens", "labels = [-100 if word is None else tags[word] for word in encoded.word_ids()]")
+        why = (
+            "Why: the model needs one label for each token. A word may be several tokens, and special tokens need -100."
+        )
+        remedy = edit(
+            "Align the labels with the tokens",
+            "labels = [-100 if word is None else tags[word] for word in encoded.word_ids()]",
+        )
     location = rows_location(unequal[0][0], "labels", unequal[0][1]) if unequal else Location("labels")
     trial = failed[0] if failed else None
-    yield Claim("the labels are not as long as the inputs", [found, why], [remedy], basis="reproduced" if failed else "observed", location=location, trial=trial)
+    yield Claim(
+        "the labels are not as long as the inputs",
+        [found, why],
+        [remedy],
+        basis="reproduced" if failed else "observed",
+        location=location,
+        trial=trial,
+    )
 
 
 def _unequal_rows(reader: Reader) -> Rows | None:
     columns = reader.survey.columns
-    if not all(name in columns and columns[name].depth == 1 and columns[name].kind == "integer" for name in ("input_ids", "labels")):
+    if not all(
+        name in columns and columns[name].depth == 1 and columns[name].kind == "integer"
+        for name in ("input_ids", "labels")
+    ):
         return None
     place = reader.stored_place("labels")
-    return reader.rows_where(place, lambda chunk: chunk.columns["labels"].lengths != chunk.columns["input_ids"].lengths, "input_ids")
+    return reader.rows_where(
+        place, lambda chunk: chunk.columns["labels"].lengths != chunk.columns["input_ids"].lengths, "input_ids"
+    )
 
 
 def _concatenate(evidence: Evidence, unequal: list[tuple[Reader, Rows]]) -> Remedy:
@@ -73,14 +101,16 @@ def _concatenate(evidence: Evidence, unequal: list[tuple[Reader, Rows]]) -> Reme
     by_hand = edit(title, "input_ids = prompt_ids + answer_ids\nlabels = [-100] * len(prompt_ids) + answer_ids")
     pad = getattr(evidence.tokenizer, "pad_token_id", None)
 
-    def joined(reader: Reader, rows: Rows) -> str | None:
+    def joined(reader: Reader) -> str | None:
         row = reader.first_row
         padded = not isinstance(row["labels"], list) or -100 in row["labels"] or row["input_ids"][-2:] == [pad, pad]
-        if padded or 2 * rows.count < reader.survey.rows_read or row["labels"][:2] == row["input_ids"][:2]:
+        if padded or row["labels"][:2] == row["input_ids"][:2]:
             return None  # These labels are no bare answer.
-        columns = "'input_ids': row['input_ids'] + row['labels'], 'labels': [-100] * len(row['input_ids']) + row['labels']"
+        columns = (
+            "'input_ids': row['input_ids'] + row['labels'], 'labels': [-100] * len(row['input_ids']) + row['labels']"
+        )
         mask = ", 'attention_mask': [1] * len(row['input_ids'] + row['labels'])" * ("attention_mask" in row)
         return data.mapped(subject, reader.split, columns + mask)
 
-    code = data.each_dataset(subject, ((reader.split, joined(reader, rows)) for reader, rows in unequal))
+    code = data.each_dataset(subject, ((reader.split, joined(reader)) for reader, _ in unequal))
     return data_remedy(title, code, "rows become longer", "Build the rows in this way where you tokenize.") or by_hand

@@ -53,7 +53,9 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         why,
         "Marking the loss itself as needing a gradient would stop an error, and still train nothing.",
     ]
-    remedy = edit("Compute the loss from the logits, outside `no_grad`", "loss = F.cross_entropy(model(**batch).logits, labels)")
+    remedy = edit(
+        "Compute the loss from the logits, outside `no_grad`", "loss = F.cross_entropy(model(**batch).logits, labels)"
+    )
     basis = "reproduced" if replayed else "observed"
     yield Claim("the loss is cut off from the model", paragraphs, [remedy], basis=basis, trial=replayed)  # type: ignore[arg-type]
 

@@ -43,10 +43,19 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         failing = {row for sample in evidence.samples_of(reader) if sample.error for row in sample.rows}
         for column, summary in reader.survey.columns.items():
             if failing & set(summary.missing.listed) and summary.missing.count < reader.survey.rows_read:
-                others = [each for each in evidence.readers if column in each.survey.columns and each.survey.columns[column].missing]
+                others = [
+                    each
+                    for each in evidence.readers
+                    if column in each.survey.columns and each.survey.columns[column].missing
+                ]
                 parts = [(each, each.survey.columns[column].missing, _keep(column, summary.depth)) for each in others]
                 dropped = data.drop_rows(evidence.subject, parts)
-                yield _claim(reader, column, summary.missing, dropped and data_remedy("Drop those rows", *dropped, "Call `dropna()` on the frame."))
+                yield _claim(
+                    reader,
+                    column,
+                    summary.missing,
+                    dropped and data_remedy("Drop those rows", *dropped, "Call `dropna()` on the frame."),
+                )
                 return
     if evidence.incident is not None and evidence.error_says(f"{_NOT_TEXT}|NoneType"):
         yield from _while_tokenizing(evidence, evidence.incident.nearby)
@@ -59,20 +68,36 @@ def _keep(column: str, depth: int) -> data.Keep:
 def _claim(reader: Reader, column: str, rows: Rows, remedy: Any) -> Claim:
     found = f"`{column}` is None in {data.share(reader, rows)}."
     by_hand = edit("Drop those rows", f"frame = frame.dropna(subset=[{column!r}])")
-    return Claim(f"`{column}` has missing values", [found, _WHY], [remedy or by_hand], location=rows_location(reader, column, rows))
+    return Claim(
+        f"`{column}` has missing values",
+        [found, _WHY],
+        [remedy or by_hand],
+        location=rows_location(reader, column, rows),
+    )
 
 
 def _while_tokenizing(evidence: Evidence, nearby: list[Any]) -> Iterator[Claim]:
     """There is no model yet: the error came from `Dataset.map`, or from a tokenizer that was given a list."""
     if (dataset := next(filter(is_arrow, nearby), None)) is not None:
         reader = Reader(Split("dataset", dataset, list), evidence.scan_seconds, evidence.progress.scanned, None)
-        gaps = {name: each.missing for name, each in reader.survey.columns.items() if each.kind == "text" and each.missing}
-        read = {each for frame in evidence.incident.frames for each in frame.f_code.co_consts if isinstance(each, str)} if evidence.incident else set()
+        gaps = {
+            name: each.missing for name, each in reader.survey.columns.items() if each.kind == "text" and each.missing
+        }
+        read = (
+            {each for frame in evidence.incident.frames for each in frame.f_code.co_consts if isinstance(each, str)}
+            if evidence.incident
+            else set()
+        )
         for column in sorted(gaps, key=lambda name: name not in read)[:1]:
             name = evidence.subject.names.of(dataset)
             code = f"{name} = {name}.filter(lambda row: row[{column!r}] is not None)"
             cost = f"drops {data.share(reader, gaps[column])}"
-            yield _claim(reader, column, gaps[column], name and Remedy("Drop those rows", code, cost, "Call `dropna()` on the frame."))
+            yield _claim(
+                reader,
+                column,
+                gaps[column],
+                name and Remedy("Drop those rows", code, cost, "Call `dropna()` on the frame."),
+            )
         return
     lists = (each for each in nearby if isinstance(each, list) and any(isinstance(item, str) for item in each[:100]))
     for texts in lists:

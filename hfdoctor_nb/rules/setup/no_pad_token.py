@@ -49,7 +49,9 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             remedy = tokenizing.add_pad_token(subject)
         else:
             code = lines(f"{name}.pad_token = {name}.eos_token", in_config)
-            remedy = Remedy("Pad with the end-of-text token", code, lasting=lasting, changes_batches=True, changes_tokenizer=True)
+            remedy = Remedy(
+                "Pad with the end-of-text token", code, lasting=lasting, changes_batches=True, changes_tokenizer=True
+            )
         yield Claim("the tokenizer has no pad token", [why], [remedy], location=Location("pad_token"))
     elif has_config and any(re.search(_CONFIG, error) for error in errors):
         why = "The model needs `config.pad_token_id` to tell text from padding, and it is None. Setting the tokenizer's `pad_token` does not set it."

@@ -45,8 +45,22 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         title, why = "the whole model is frozen", "Why: something froze every layer, the head included."
         head = models.module_name(model, next(reversed(models.heads(model)), None))
         only_head = head is not None and models.vocabulary_head(model) is None
-        remedies = [Remedy("Unfreeze the head", modelling.set_trainable(subject, f"{head}."), "only the head learns", "Leave the head out of your freezing loop.")] * only_head
-        remedies.append(Remedy("Unfreeze everything", modelling.set_trainable(subject), "needs memory for every gradient", "Remove the code that freezes the model."))
+        remedies = [
+            Remedy(
+                "Unfreeze the head",
+                modelling.set_trainable(subject, f"{head}."),
+                "only the head learns",
+                "Leave the head out of your freezing loop.",
+            )
+        ] * only_head
+        remedies.append(
+            Remedy(
+                "Unfreeze everything",
+                modelling.set_trainable(subject),
+                "needs memory for every gradient",
+                "Remove the code that freezes the model.",
+            )
+        )
     else:
         title, why, lasting = _frozen_adapter(model)
         extra = ["modules_to_save"] * any("modules_to_save" in name for name in names)
@@ -54,7 +68,9 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         remedies = [Remedy("Unfreeze the adapter", code, lasting=lasting)]
     hides = "Turning fp16 off only hides this: the run goes on and learns nothing." * facts.uses_scaler(evidence)
     if facts.fp16_is_left_over(evidence):
-        hides += " And fp16 is still on: an earlier `fp16=True` left `ACCELERATE_MIXED_PRECISION` set until you restart."
+        hides += (
+            " And fp16 is still on: an earlier `fp16=True` left `ACCELERATE_MIXED_PRECISION` set until you restart."
+        )
     yield Claim(title, [state, why, hides], list(remedies))
 
 

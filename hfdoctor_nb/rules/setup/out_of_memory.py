@@ -43,15 +43,31 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     summary = reader and reader.summary_of(trial.key_of("input_ids"))
     if summary and len(summary.lengths) > 1:
         sizes = sorted(summary.lengths)
-        usual = sizes[int(np.searchsorted(np.cumsum([summary.lengths[size] for size in sizes]), 0.95 * summary.lengths.total()))]
+        usual = sizes[
+            int(np.searchsorted(np.cumsum([summary.lengths[size] for size in sizes]), 0.95 * summary.lengths.total()))
+        ]
         rows = listing((f"row {row} ({length} tokens)" for length, row in summary.longest[:3]))
-        paragraphs.append(f"Each batch is padded to its longest row. The longest are {rows}; 95% have {usual} or fewer.")
+        paragraphs.append(
+            f"Each batch is padded to its longest row. The longest are {rows}; 95% have {usual} or fewer."
+        )
         if shape[-1:] >= (2 * usual,):
-            remedies.append(edit("Truncate the few long rows", f"tokenizer(..., truncation=True, max_length={usual})", "cuts at most 5% of the rows"))
+            remedies.append(
+                edit(
+                    "Truncate the few long rows",
+                    f"tokenizer(..., truncation=True, max_length={usual})",
+                    "cuts at most 5% of the rows",
+                )
+            )
     remedies.append(_smaller_batches(evidence, trial.program.training, shape[0] if shape else 1))
     at_fault = Rows(len(longest), tuple(sorted(longest)))
     row = trial.rows.index(longest[0]) if trial.rows and longest else None
-    yield Claim("the device ran out of memory", paragraphs, list(remedies), location=place_in(trial, "input_ids" if longest else None, row, None, at_fault), trial=trial)
+    yield Claim(
+        "the device ran out of memory",
+        paragraphs,
+        list(remedies),
+        location=place_in(trial, "input_ids" if longest else None, row, None, at_fault),
+        trial=trial,
+    )
 
 
 def _smaller_batches(evidence: Evidence, training: bool, size: int) -> Remedy:
@@ -68,4 +84,10 @@ def _smaller_batches(evidence: Evidence, training: bool, size: int) -> Remedy:
         f"{trainer}.args.per_device_train_batch_size, {trainer}.args.gradient_accumulation_steps = {half}, {steps}",
         f"{trainer}._train_batch_size = {trainer}.args.train_batch_size",
     )
-    return Remedy("Halve the batch, and accumulate twice as many", code, "somewhat slower", "Write those two values in the arguments.", provable=False)
+    return Remedy(
+        "Halve the batch, and accumulate twice as many",
+        code,
+        "somewhat slower",
+        "Write those two values in the arguments.",
+        provable=False,
+    )

@@ -36,7 +36,9 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     for reader, sample in facts.failed_samples(evidence):
         columns = reader.survey.columns
         ragged = [name for name, each in columns.items() if len(each.lengths) > 1 and each.depth == 1]
-        unusable = any(each.missing or (each.kind == "text" and name in limits.LABEL_FIELDS) for name, each in columns.items())
+        unusable = any(
+            each.missing or (each.kind == "text" and name in limits.LABEL_FIELDS) for name, each in columns.items()
+        )
         pads = hasattr(reader.split.collator, "tokenizer")
         ragged = [name for name in ragged if not (pads and name in _PADDED_BY_TOKENIZERS)]
         if not ragged or unusable or not re.search(RAISES, sample.error or ""):
@@ -48,10 +50,18 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         odd = reader.rows_where(place, lambda chunk, c=column, n=usual: chunk.columns[c].lengths != n)  # type: ignore[misc]
         paragraphs = [
             f"`{column}` is {min(lengths)} to {max(lengths)} values long, and {facts.collator_title(reader)} does not pad it, so the rows cannot be stacked.",
-            f"Most rows have {usual}; {data.share(reader, odd)} do not." if 2 * rows_with_it > reader.survey.rows_read else "",
+            f"Most rows have {usual}; {data.share(reader, odd)} do not."
+            if 2 * rows_with_it > reader.survey.rows_read
+            else "",
         ]
         location = rows_location(reader, column, odd if paragraphs[1] else None)
-        yield Claim(f"`{column}` is not padded", paragraphs, [_collator(evidence, reader, ragged)], basis="reproduced", location=location)
+        yield Claim(
+            f"`{column}` is not padded",
+            paragraphs,
+            [_collator(evidence, reader, ragged)],
+            basis="reproduced",
+            location=location,
+        )
         return
 
 
@@ -67,4 +77,6 @@ def _collator(evidence: Evidence, reader: Reader, ragged: list[str]) -> Remedy:
     holders = dict.fromkeys(data.collator_name(subject, split) for split in subject.splits)
     variable = subject.names.of(reader.split.collator) if hasattr(reader.split.collator, "tokenizer") else None
     code = lines(f"from transformers import {kind}", " = ".join([*filter(None, [variable]), *holders, call]))
-    return Remedy("Use the collator that pads it", code, lasting=f"Pass `{call}` as the collator.", changes_batches=True)
+    return Remedy(
+        "Use the collator that pads it", code, lasting=f"Pass `{call}` as the collator.", changes_batches=True
+    )

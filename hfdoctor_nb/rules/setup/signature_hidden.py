@@ -43,13 +43,18 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             inner, variable = modelling.model_name(subject), subject.names.of(subject.model)
             code = lines(
                 f"{variable + ' = ' if variable else ''}{trainer}.model = {trainer}.model_wrapped = {inner}",
-                f"{trainer}.label_names, {trainer}._signature_columns = ['labels'], None" if "labels" in row or "label" in row else f"{trainer}._signature_columns = None",
+                f"{trainer}.label_names, {trainer}._signature_columns = ['labels'], None"
+                if "labels" in row or "label" in row
+                else f"{trainer}._signature_columns = None",
             )
             lasting = f"Remove the `{wrapper}` wrapper. The Trainer wraps the model itself where that is needed."
             remedy = Remedy("Give the Trainer the model itself", code, lasting=lasting, changes_batches=True)
             yield Claim(f"`{wrapper}` hides the model's arguments", [dropped, why], [remedy], about_columns=True)
         else:
             why = f"Why: `{wrapper}.forward` does not name {code_listing(inputs)}; `**kwargs` does not count."
-            remedy = edit("Name the inputs in `forward`, as the columns are named", f"def forward(self, {inputs[0]}, attention_mask=None, labels=None):")
+            remedy = edit(
+                "Name the inputs in `forward`, as the columns are named",
+                f"def forward(self, {inputs[0]}, attention_mask=None, labels=None):",
+            )
             yield Claim("the model's `forward` does not name its inputs", [dropped, why], [remedy], about_columns=True)
         return

@@ -49,5 +49,7 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     )
     state = f"The optimizer holds none of the {len(learning):,} parameters that get a gradient, so its steps change nothing."
     lasting = "Make the optimizer from `model.parameters()` after the last line that builds or wraps the model."
-    remedy = Remedy("Point the optimizer at this model", modelling.renew_optimizer(subject), "resets its momentum", lasting)
+    remedy = Remedy(
+        "Point the optimizer at this model", modelling.renew_optimizer(subject), "resets its momentum", lasting
+    )
     yield Claim("the optimizer does not hold this model's parameters", [state, why], [remedy])

@@ -38,24 +38,42 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         broken = any(sample.error for sample in evidence.samples_of(reader))
         if not (broken or (evidence.error_says(RAISES) and not any("label" in name for name in reader.first.fields))):
             continue
-        example = f"`{column}` holds text, such as {quote(reader.first_row.get(column))}, and a tensor can hold only numbers."
-        if evidence.model is not None and models.is_encoder_decoder(evidence.model) and models.vocabulary_head(evidence.model):
-            remedy = edit("Tokenize the targets", f"row['labels'] = tokenizer(text_target=row[{column!r}])['input_ids']")
+        example = (
+            f"`{column}` holds text, such as {quote(reader.first_row.get(column))}, and a tensor can hold only numbers."
+        )
+        if (
+            evidence.model is not None
+            and models.is_encoder_decoder(evidence.model)
+            and models.vocabulary_head(evidence.model)
+        ):
+            remedy = edit(
+                "Tokenize the targets", f"row['labels'] = tokenizer(text_target=row[{column!r}])['input_ids']"
+            )
         else:
             remedy = _numbered(evidence, column, bool(summary.depth))
-        yield Claim("the labels are strings", [example], [remedy], basis="reproduced", location=rows_location(reader, column))
+        yield Claim(
+            "the labels are strings", [example], [remedy], basis="reproduced", location=rows_location(reader, column)
+        )
         return
 
 
 def _numbered(evidence: Evidence, column: str, per_token: bool) -> Remedy:
     subject, table = evidence.subject, evidence.subject.names.fresh("label2id")
-    readers = [each for each in evidence.readers if column in each.survey.columns and each.survey.columns[column].kind == "text"]
+    readers = [
+        each
+        for each in evidence.readers
+        if column in each.survey.columns and each.survey.columns[column].kind == "text"
+    ]
     title = "Number the classes"
     by_hand = edit(title, f"dataset = dataset.class_encode_column({column!r})")
     if any(each.split.size is None for each in readers):
         return by_hand
     cell, rows = f"row[{column!r}]", ", ".join(data.dataset_name(subject, each.split) for each in readers)
-    names = f"name for rows in [{rows}] for row in rows for name in {cell}" if per_token else f"{cell} for rows in [{rows}] for row in rows"
+    names = (
+        f"name for rows in [{rows}] for row in rows for name in {cell}"
+        if per_token
+        else f"{cell} for rows in [{rows}] for row in rows"
+    )
     number = f"[{table}[name] for name in {cell}]" if per_token else f"{table}[{cell}]"
 
     def numbered(split: Split) -> str | None:
@@ -63,10 +81,14 @@ def _numbered(evidence: Evidence, column: str, per_token: bool) -> Remedy:
             return data.mapped(subject, split, f"{column!r}: {number}")
         # A new column, since `map` would cast the numbers back to the old one's type.
         other = "labels" if column != "labels" else "label"
-        mapped = f"{data.dataset_name(subject, split)}.map(lambda row: {{{other!r}: {number}}}, remove_columns={column!r})"
+        mapped = (
+            f"{data.dataset_name(subject, split)}.map(lambda row: {{{other!r}: {number}}}, remove_columns={column!r})"
+        )
         return f"{mapped}.rename_column({other!r}, {column!r})"
 
     code = data.each_dataset(subject, ((each.split, numbered(each.split)) for each in readers))
     code = code and lines(f"{table} = {{name: number for number, name in enumerate(sorted({{{names}}}))}}", code)
-    lasting = f"Call `class_encode_column({column!r})` before you split the data, so that all splits share one numbering."
+    lasting = (
+        f"Call `class_encode_column({column!r})` before you split the data, so that all splits share one numbering."
+    )
     return data_remedy(title, code, "classes are numbered in alphabetical order", lasting) or by_hand

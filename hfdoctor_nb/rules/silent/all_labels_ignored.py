@@ -37,12 +37,27 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         examples = reader.sample(rows.listed[:1]).fields.get("labels")
         if examples is not None and examples.shape[-1] >= longest:
             why = f"Why: they are cut at {longest} tokens, and their prompt alone fills that `max_length`. Truncation removed the answer."
-            first = edit("Leave room for the answer", f"max_length={2 * longest}  # or shorten the prompts", "longer rows need more memory")
+            first = edit(
+                "Leave room for the answer",
+                f"max_length={2 * longest}  # or shorten the prompts",
+                "longer rows need more memory",
+            )
         else:
             why = "Why: either truncation removed the answer, or the code that masks the prompt did not find where the answer begins."
-            first = edit("Look at such a row", f"tokenizer.decode({data.dataset_name(evidence.subject, reader.split)}[{rows.listed[0]}]['input_ids'])")
+            first = edit(
+                "Look at such a row",
+                f"tokenizer.decode({data.dataset_name(evidence.subject, reader.split)}[{rows.listed[0]}]['input_ids'])",
+            )
         keep = data.Keep(place.column, "any(label != -100 for label in {0})") if place.in_dataset else None
         dropped = data.drop_rows(evidence.subject, [(reader, rows, keep)])
-        drop = data_remedy("Or drop those rows", *dropped, "Filter them where you prepare the data.") if dropped else None
+        drop = (
+            data_remedy("Or drop those rows", *dropped, "Filter them where you prepare the data.") if dropped else None
+        )
         severity = "error" if rows.count == place.source.rows_read else "warning"
-        yield Claim("some rows have nothing to learn from", [found, why], [first, drop], severity, location=rows_location(reader, "labels", rows))  # type: ignore[arg-type]
+        yield Claim(
+            "some rows have nothing to learn from",
+            [found, why],
+            [first, drop],
+            severity,
+            location=rows_location(reader, "labels", rows),
+        )  # type: ignore[arg-type]

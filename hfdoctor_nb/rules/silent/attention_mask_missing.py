@@ -44,8 +44,14 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         found = f"{float((ids == pad).float().mean()):.0%} of this batch is padding, and the model gets no `attention_mask`, so it reads the padding as text."
         title, code = "Pass the mask", None
         if evidence.trainer is not None and "attention_mask" not in trial.fields:
-            code = data.after_collating(evidence.subject, evidence.subject.splits, f"batch['attention_mask'] = (batch['input_ids'] != {pad}).long()")
-        remedy = data_remedy(title, code, lasting="Keep the tokenizer's `attention_mask` in the rows.") or edit(title, "model(input_ids, attention_mask=attention_mask)")
+            code = data.after_collating(
+                evidence.subject,
+                evidence.subject.splits,
+                f"batch['attention_mask'] = (batch['input_ids'] != {pad}).long()",
+            )
+        remedy = data_remedy(title, code, lasting="Keep the tokenizer's `attention_mask` in the rows.") or edit(
+            title, "model(input_ids, attention_mask=attention_mask)"
+        )
         yield warning_at(trial, tokenizer, "input_ids", index, "the model gets no attention mask", [found], [remedy])
         return
 

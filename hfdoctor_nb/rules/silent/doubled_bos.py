@@ -30,22 +30,35 @@ from hfdoctor_nb.wording import quote
 
 def check(evidence: Evidence) -> Iterator[Claim]:
     tokenizer = evidence.tokenizer
-    start = next((each for name in ("bos_token_id", "cls_token_id") if (each := getattr(tokenizer, name, None)) is not None), None)
+    start = next(
+        (each for name in ("bos_token_id", "cls_token_id") if (each := getattr(tokenizer, name, None)) is not None),
+        None,
+    )
     for trial in evidence.trials if start is not None else ():
         ids, attended = trial.integers("input_ids"), trial.attended
         if ids is None or ids.shape[1] < 3 or (attended is None and start == tokenizer.pad_token_id):
             continue
         firsts = [0] * len(ids) if attended is None else attended.int().argmax(1).tolist()
-        doubled = [(row, first + 1) for row, first in enumerate(firsts) if ids[row, first : first + 2].tolist() == [start, start]]
+        doubled = [
+            (row, first + 1)
+            for row, first in enumerate(firsts)
+            if ids[row, first : first + 2].tolist() == [start, start]
+        ]
         # Where the start token also ends texts, an empty text now and then looks the same.
         if not doubled or (start == tokenizer.eos_token_id and len(doubled) < len(ids)):
             continue
         reader = next((each for each in evidence.readers if each.split is trial.split), None)
         place = reader and reader.place_of(trial.key_of("input_ids"))
-        rows = reader.rows_where(place, lambda chunk, place=place: _starts_twice(chunk.columns[place.column], start)) if reader and place else None  # type: ignore[misc]
+        rows = (
+            reader.rows_where(place, lambda chunk, place=place: _starts_twice(chunk.columns[place.column], start))
+            if reader and place
+            else None
+        )  # type: ignore[misc]
         found = f"The rows begin with the BOS token {quote(token_of(tokenizer, start))} twice: the text holds one already, and the tokenizer adds another."
         remedy = edit("Do not add it again", "tokenizer(text, add_special_tokens=False)")
-        yield warning_at(trial, tokenizer, "input_ids", doubled[0], "the start token is doubled", [found], [remedy], rows)
+        yield warning_at(
+            trial, tokenizer, "input_ids", doubled[0], "the start token is doubled", [found], [remedy], rows
+        )
         return
 
 

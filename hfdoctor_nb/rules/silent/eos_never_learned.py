@@ -30,7 +30,12 @@ from hfdoctor_nb.subject.tensors import IGNORE_INDEX, first_index
 def check(evidence: Evidence) -> Iterator[Claim]:
     tokenizer, subject = evidence.tokenizer, evidence.subject
     eos = getattr(tokenizer, "eos_token_id", None)
-    if eos is None or eos != tokenizer.pad_token_id or evidence.model is None or not models.is_causal_lm(evidence.model):
+    if (
+        eos is None
+        or eos != tokenizer.pad_token_id
+        or evidence.model is None
+        or not models.is_causal_lm(evidence.model)
+    ):
         return
     for trial, ids, labels in facts.token_labelled(evidence):
         if trial.attended is None or (labels == eos).any():
@@ -40,8 +45,22 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         if (index := first_index((ids == eos) & trial.attended & follows_trained_text)) is None:
             continue
         found = f"`pad_token` and `eos_token` are both id {eos}, and the labels are masked by that id. The real end of each text is ignored with the padding, so the model never learns to stop."
-        given, mask, target = (data.batch_entry(trial.key_of(name)) for name in ("input_ids", "attention_mask", "labels"))
+        given, mask, target = (
+            data.batch_entry(trial.key_of(name)) for name in ("input_ids", "attention_mask", "labels")
+        )
         code = data.after_collating(subject, subject.splits, f"{target}[({given} == {eos}) & ({mask} == 1)] = {eos}")
-        unmask = data_remedy("Keep the real end-of-text in the labels", code, lasting="Mask the labels where `attention_mask` is 0, and not by id.")
-        yield warning_at(trial, tokenizer, "labels", index, "the end-of-text token is never learned", [found], [unmask, tokenizing.add_pad_token(subject)])
+        unmask = data_remedy(
+            "Keep the real end-of-text in the labels",
+            code,
+            lasting="Mask the labels where `attention_mask` is 0, and not by id.",
+        )
+        yield warning_at(
+            trial,
+            tokenizer,
+            "labels",
+            index,
+            "the end-of-text token is never learned",
+            [found],
+            [unmask, tokenizing.add_pad_token(subject)],
+        )
         return

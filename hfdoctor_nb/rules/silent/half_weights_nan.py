@@ -42,7 +42,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         f"{half:,} trainable parameters are float16. Adam's epsilon rounds to 0 there, so a step divides 0 by 0.",
         f"It has happened: `{ruined}` is NaN, and a Trainer logs the NaN loss as 0." if ruined else "",
     ]
-    reload = edit("Load the model afresh in float32 or bfloat16", "from_pretrained(name, dtype=torch.float32)  # with fp16=True for speed")
+    reload = edit(
+        "Load the model afresh in float32 or bfloat16",
+        "from_pretrained(name, dtype=torch.float32)  # with fp16=True for speed",
+    )
     remedy = reload if ruined else modelling.train_in_float32(evidence.subject)
     title = f"float16 weights {'have gone' if ruined else 'will go'} NaN"
     yield Claim(title, paragraphs, [remedy], "error" if ruined else "warning", "observed" if ruined else "suspected")

@@ -50,8 +50,16 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         yield Claim("the head is not in the optimizer", [why], [remedy], "warning", location=location)
     elif not checkpoints.came_with_head(model):
         why = f"`{name}` has `requires_grad=False`. It is a new head with random weights, and frozen it will keep them."
-        lasting = "Give `LoraConfig` a `task_type`, or `modules_to_save`, so that the head is trained and saved." if models.is_peft(model) else "Leave the head out of your freezing loop."
+        lasting = (
+            "Give `LoraConfig` a `task_type`, or `modules_to_save`, so that the head is trained and saved."
+            if models.is_peft(model)
+            else "Leave the head out of your freezing loop."
+        )
         code = lines(f"{modelling.part_name(subject, head)}.requires_grad_(True)", modelling.renew_optimizer(subject))
-        yield Claim("the head is frozen", [why], [Remedy("Unfreeze the head", code, lasting=lasting)], "warning", location=location)
-
-
+        yield Claim(
+            "the head is frozen",
+            [why],
+            [Remedy("Unfreeze the head", code, lasting=lasting)],
+            "warning",
+            location=location,
+        )

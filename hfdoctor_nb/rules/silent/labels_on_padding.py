@@ -43,9 +43,21 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         share = int(counted.sum()) / int((labels != IGNORE_INDEX).sum())
         found = f"In one batch, {share:.0%} of the labels that count lie on padding. They should be -100, or the model is trained to predict padding."
         entry, title = data.batch_entry(trial.key_of("labels")), "Ignore the padding"
-        code = data.after_collating(evidence.subject, evidence.subject.splits, f"{entry} = {entry}.masked_fill({condition}, -100)")
-        remedy = data_remedy(title, code, lasting="Pad the labels with -100.") or edit(title, "labels[attention_mask == 0] = -100")
-        yield warning_at(trial, evidence.tokenizer, "labels", first_index(counted) or (0, 0), "the padding has labels", [found], [remedy])
+        code = data.after_collating(
+            evidence.subject, evidence.subject.splits, f"{entry} = {entry}.masked_fill({condition}, -100)"
+        )
+        remedy = data_remedy(title, code, lasting="Pad the labels with -100.") or edit(
+            title, "labels[attention_mask == 0] = -100"
+        )
+        yield warning_at(
+            trial,
+            evidence.tokenizer,
+            "labels",
+            first_index(counted) or (0, 0),
+            "the padding has labels",
+            [found],
+            [remedy],
+        )
         return
 
 
@@ -54,7 +66,9 @@ def _padding(evidence: Evidence, trial: Trial) -> tuple[Any, str]:
     labels, tokenizer = trial.fields["labels"], evidence.tokenizer
     if not models.is_encoder_decoder(trial.model):
         lined_up = trial.attended is not None and trial.attended.shape == labels.shape
-        return trial.fields["attention_mask"] == 0 if lined_up else None, f"{data.batch_entry(trial.key_of('attention_mask'))} == 0"
+        return trial.fields[
+            "attention_mask"
+        ] == 0 if lined_up else None, f"{data.batch_entry(trial.key_of('attention_mask'))} == 0"
     pad = getattr(tokenizer, "pad_token_id", None)
     if pad is None or pad == tokenizer.eos_token_id or models.vocabulary_head(trial.model) is None:
         return None, ""

@@ -35,7 +35,12 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     for trial in evidence.dry_runs:
         reader = next((each for each in evidence.readers if each.split is trial.split), None)
         labels = trial.integers("labels")
-        if reader is None or labels is None or getattr(reader.split.collator, "mlm", None) is not False or not trial.rows:
+        if (
+            reader is None
+            or labels is None
+            or getattr(reader.split.collator, "mlm", None) is not False
+            or not trial.rows
+        ):
             continue
         stored = [columns_of(example).get("labels") for example in reader.examples(trial.rows)]
         if any(each is None or torch.as_tensor(each).shape != labels.shape[1:] for each in stored):
@@ -45,7 +50,11 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             continue
         found = f"The rows have `labels` of their own, but {facts.collator_title(reader)} overwrites them with a copy of `input_ids`. What you masked or chose as the target is lost."
         call = f"DataCollatorForSeq2Seq({modelling.tokenizer_name(subject)})"
-        code = lines("from transformers import DataCollatorForSeq2Seq", f"{data.collator_name(subject, reader.split)} = {call}")
+        code = lines(
+            "from transformers import DataCollatorForSeq2Seq", f"{data.collator_name(subject, reader.split)} = {call}"
+        )
         remedy = data_remedy("Use the collator that keeps your labels", code, lasting=f"Pass `{call}` as the collator.")
-        yield warning_at(trial, evidence.tokenizer, "labels", index, "the collator overwrites your labels", [found], [remedy])
+        yield warning_at(
+            trial, evidence.tokenizer, "labels", index, "the collator overwrites your labels", [found], [remedy]
+        )
         return

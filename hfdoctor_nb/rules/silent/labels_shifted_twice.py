@@ -42,6 +42,16 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         if evidence.trainer is not None:
             statements = ("batch['labels'] = batch['labels'].roll(1, 1)", "batch['labels'][:, 0] = -100")
             code = data.after_collating(evidence.subject, evidence.subject.splits, *statements)
-        remedy = data_remedy(title, code, lasting="Make the labels a plain copy of `input_ids`.") or edit(title, "model(input_ids=ids, labels=ids)")
-        yield warning_at(trial, evidence.tokenizer, "labels", first_index(ahead) or (0, 0), "the labels are shifted twice", [found], [remedy])
+        remedy = data_remedy(title, code, lasting="Make the labels a plain copy of `input_ids`.") or edit(
+            title, "model(input_ids=ids, labels=ids)"
+        )
+        yield warning_at(
+            trial,
+            evidence.tokenizer,
+            "labels",
+            first_index(ahead) or (0, 0),
+            "the labels are shifted twice",
+            [found],
+            [remedy],
+        )
         return

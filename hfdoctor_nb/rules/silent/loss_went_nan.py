@@ -32,8 +32,14 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     run = evidence.record.run
     if run is None or not run.went_nan or not (ruined := first_nan_parameter(evidence.model)):
         return
-    when = f"The loss has been NaN since step {run.first_nan_step}, and `{ruined}` is NaN." if run.first_nan_step else f"`{ruined}` is NaN."
+    when = (
+        f"The loss has been NaN since step {run.first_nan_step}, and `{ruined}` is NaN."
+        if run.first_nan_step
+        else f"`{ruined}` is NaN."
+    )
     overflow = ", an overflow under fp16 (try bf16)" * facts.uses_scaler(evidence)
     unknown = f"The cause is unknown. Look for a learning rate that is too high{overflow}, or a log or a division of 0 in the loss."
-    remedy = edit("Load the model afresh, and find the first NaN", "torch.autograd.set_detect_anomaly(True)", "much slower steps")
+    remedy = edit(
+        "Load the model afresh, and find the first NaN", "torch.autograd.set_detect_anomaly(True)", "much slower steps"
+    )
     yield Claim("training ended in NaN", [when, unknown], [remedy], location=Location(step=run.first_nan_step))

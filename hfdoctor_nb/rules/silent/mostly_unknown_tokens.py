@@ -50,10 +50,23 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         found = f"{share:.0%} of the tokens in {where} are {quote(tokenizer.unk_token)}, the unknown token, so the model cannot tell those words apart."
         texts = [reader.first_row[name] for name in text_columns(reader.first_row)] if reader else []
         with silenced():
-            counts = [sum(tokenizer.encode(change(text)).count(unknown) for text in texts) for change in (str, str.lower)]
+            counts = [
+                sum(tokenizer.encode(change(text)).count(unknown) for text in texts) for change in (str, str.lower)
+            ]
         if 2 * counts[1] < counts[0]:
-            why, remedy = "Why: the vocabulary is lower-case, and the tokenizer does not lower the text.", edit("Let the tokenizer lower the text, and tokenize again", "AutoTokenizer.from_pretrained(name, do_lower_case=True)")
+            why, remedy = (
+                "Why: the vocabulary is lower-case, and the tokenizer does not lower the text.",
+                edit(
+                    "Let the tokenizer lower the text, and tokenize again",
+                    "AutoTokenizer.from_pretrained(name, do_lower_case=True)",
+                ),
+            )
         else:
-            why, remedy = "Why: the tokenizer's vocabulary does not cover this text.", edit("Use a checkpoint that knows its language", "name = 'FacebookAI/xlm-roberta-base'  # for example")
-        yield warning_at(trial, tokenizer, "input_ids", index, "much of the text is unknown to the tokenizer", [found, why], [remedy])
+            why, remedy = (
+                "Why: the tokenizer's vocabulary does not cover this text.",
+                edit("Use a checkpoint that knows its language", "name = 'FacebookAI/xlm-roberta-base'  # for example"),
+            )
+        yield warning_at(
+            trial, tokenizer, "input_ids", index, "much of the text is unknown to the tokenizer", [found, why], [remedy]
+        )
         return

@@ -39,7 +39,9 @@ RANK = 40
 def check(evidence: Evidence) -> Iterator[Claim]:
     for trial in evidence.trials:
         for field, values in trial.fields.items():
-            index = first_index(~values.isfinite()) if is_float(values) and values.dim() and not is_mask(field) else None
+            index = (
+                first_index(~values.isfinite()) if is_float(values) and values.dim() and not is_mask(field) else None
+            )
             if index is not None and _reaches_the_loss(trial, field):
                 yield _claim(evidence, trial, field, index)
                 return
@@ -48,22 +50,32 @@ def check(evidence: Evidence) -> Iterator[Claim]:
 def _reaches_the_loss(trial: Trial, field: str) -> bool:
     """A model may mask or replace NaN on purpose."""
     outcome = trial.outcome
-    if any(check.nan_field == field for check in outcome.float_checks) or any(each.field == field for each in outcome.faults):
+    if any(check.nan_field == field for check in outcome.float_checks) or any(
+        each.field == field for each in outcome.faults
+    ):
         return True
     return outcome.nan_in_loss == field if outcome.loss_has_graph is not None else field == "labels"
 
 
 def _rows(reader: Reader, place: Place) -> Rows:
-    return reader.rows_where(place, lambda chunk: (column := chunk.columns[place.column]).rows_holding(~np.isfinite(column.values)))
+    return reader.rows_where(
+        place, lambda chunk: (column := chunk.columns[place.column]).rows_holding(~np.isfinite(column.values))
+    )
 
 
 def _claim(evidence: Evidence, trial: Trial, field: str, index: tuple[int, ...]) -> Claim:
-    places = [(reader, place) for reader in evidence.readers if (place := reader.place_of(trial.key_of(field))) is not None]
+    places = [
+        (reader, place) for reader in evidence.readers if (place := reader.place_of(trial.key_of(field))) is not None
+    ]
     found = [(reader, place, rows) for reader, place in places if (rows := _rows(reader, place))]
     own = next(((reader, rows) for reader, _, rows in found if reader.split is trial.split), None)
     value = "NaN" if trial.fields[field][index].isnan() else "infinite"
     asserts = any(check.nan_field == field for check in trial.outcome.float_checks) or bool(trial.outcome.faults)
-    effect = "It reaches `BCELoss`, which refuses it." if asserts else "One such row makes the loss NaN, and then every weight. The Trainer logs that loss as 0."
+    effect = (
+        "It reaches `BCELoss`, which refuses it."
+        if asserts
+        else "One such row makes the loss NaN, and then every weight. The Trainer logs that loss as 0."
+    )
     ruined = first_nan_parameter(evidence.model) is not None
     paragraphs = [
         f"`{field}` is {value} in {data.share(*own) if own else 'this batch'}. {effect}",
@@ -75,8 +87,20 @@ def _claim(evidence: Evidence, trial: Trial, field: str, index: tuple[int, ...])
         return data.Keep(place.column, "abs({0}) < float('inf')") if scalar else None
 
     dropped = data.drop_rows(evidence.subject, ((reader, rows, keep(reader, place)) for reader, place, rows in found))
-    live = dropped and data_remedy("Drop those rows", *dropped, "Call `dropna()` or `fillna(...)` where you load the data.")
-    fill = edit("Or fill them in" if live else "Drop or fill those values", f"frame[{field!r}] = frame[{field!r}].fillna(frame[{field!r}].median())")
+    live = dropped and data_remedy(
+        "Drop those rows", *dropped, "Call `dropna()` or `fillna(...)` where you load the data."
+    )
+    fill = edit(
+        "Or fill them in" if live else "Drop or fill those values",
+        f"frame[{field!r}] = frame[{field!r}].fillna(frame[{field!r}].median())",
+    )
     location = place_in(trial, field, index[0], None, own[1] if own else None)
     offenders = (Offender(field, index[0]),)
-    return Claim(f"`{field}` holds {value} values", paragraphs, [live or None, fill], location=location, trial=trial, offenders=offenders)
+    return Claim(
+        f"`{field}` holds {value} values",
+        paragraphs,
+        [live or None, fill],
+        location=location,
+        trial=trial,
+        offenders=offenders,
+    )

@@ -45,16 +45,28 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     if any(each.requires_grad and (held is None or id(each) in held) for each in with_adapters):
         return
     saved = checkpoints.saved_vocabulary_size(model)
-    beyond = {token: number for token, number in tokenizer.get_added_vocab().items() if saved is not None and number >= saved}
-    new = {number: token for token, number in {**added_since_loading(tokenizer), **beyond}.items() if number != tokenizer.pad_token_id}
+    beyond = {
+        token: number for token, number in tokenizer.get_added_vocab().items() if saved is not None and number >= saved
+    }
+    new = {
+        number: token
+        for token, number in {**added_since_loading(tokenizer), **beyond}.items()
+        if number != tokenizer.pad_token_id
+    }
     for trial in evidence.training_trials if new else ():
         ids = trial.integers("input_ids")
-        index = None if ids is None else first_index(torch.isin(ids, torch.tensor(list(new))) & (ids < models.rows_of(table)))
+        index = (
+            None
+            if ids is None
+            else first_index(torch.isin(ids, torch.tensor(list(new))) & (ids < models.rows_of(table)))
+        )
         if index is not None:
             state = "is in no optimizer" if table.weight.requires_grad else "is frozen"
             found = f"The data uses the added tokens {listing(map(quote, new.values()), 4)}, but the embedding table {state}, so their rows keep their initial values."
             title = "the new tokens' embeddings never learn"
-            yield warning_at(trial, tokenizer, "input_ids", index, title, [found], [_remedy(evidence, table, sorted(new))])
+            yield warning_at(
+                trial, tokenizer, "input_ids", index, title, [found], [_remedy(evidence, table, sorted(new))]
+            )
             return
 
 
@@ -62,7 +74,12 @@ def _remedy(evidence: Evidence, table: torch.nn.Module, new: list[int]) -> Remed
     subject = evidence.subject
     if not models.is_peft(subject.model):
         code = lines(f"{modelling.part_name(subject, table)}.requires_grad_(True)", modelling.renew_optimizer(subject))
-        return Remedy("Train the embedding table", code, "trains the whole table", "Keep the table trainable, and in the optimizer.")
+        return Remedy(
+            "Train the embedding table",
+            code,
+            "trains the whole table",
+            "Keep the table trainable, and in the optimizer.",
+        )
     parts = (table, models.vocabulary_head(subject.model))
     names = [name.rpartition(".")[2] for part in parts if (name := models.module_name(subject.model, part))]
     indices = new if len(new) <= 8 else f"list(range({new[0]}, {new[-1] + 1}))"

@@ -35,6 +35,19 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             continue
         found = f"{int((mask[:, -1] == 0).sum())} of {len(mask)} prompts end in padding, and a decoder-only model continues from the last position."
         code = f"{modelling.tokenizer_name(evidence.subject)}.padding_side = 'left'"
-        remedy = Remedy("Pad on the left, and tokenize the prompts again", code, lasting="Set it before you tokenize prompts.", provable=False)
-        yield warning_at(evidence.replay_step(step), evidence.tokenizer, "input_ids", index, "the prompts are padded on the right", [found], [remedy])
+        remedy = Remedy(
+            "Pad on the left, and tokenize the prompts again",
+            code,
+            lasting="Set it before you tokenize prompts.",
+            provable=False,
+        )
+        yield warning_at(
+            evidence.replay_step(step),
+            evidence.tokenizer,
+            "input_ids",
+            index,
+            "the prompts are padded on the right",
+            [found],
+            [remedy],
+        )
         return

@@ -29,15 +29,31 @@ from hfdoctor_nb.subject.tensors import IGNORE_INDEX
 
 
 def check(evidence: Evidence) -> Iterator[Claim]:
-    longest = getattr(evidence.trainer.args, "max_length", None) if models.is_a(evidence.trainer, "SFTTrainer") else None
+    longest = (
+        getattr(evidence.trainer.args, "max_length", None) if models.is_a(evidence.trainer, "SFTTrainer") else None
+    )
     for reader in evidence.readers if longest else ():
         if not reader.split.is_arrow or "labels" not in reader.split.dataset.column_names:
             continue
         rows = rows_filtered_out(
-            reader.split.dataset, "labels", lambda labels: (labels.lengths >= longest) & ~labels.rows_holding(np.not_equal(labels.values, IGNORE_INDEX))
+            reader.split.dataset,
+            "labels",
+            lambda labels: (
+                (labels.lengths >= longest) & ~labels.rows_holding(np.not_equal(labels.values, IGNORE_INDEX))
+            ),
         )
         if rows:
             total = rows.count + (reader.split.size or 0)
             found = f"In {rows.count:,} of {total:,} {reader.split.name} rows the prompt alone fills `max_length={longest}`. Nothing of the completion was left, and SFTTrainer dropped them. The numbers are those of your own dataset."
-            remedy = edit("Leave room for the completion, and build the Trainer again", f"SFTConfig(..., max_length={2 * longest})  # or more", "longer rows need more memory")
-            yield Claim("`max_length` has dropped some rows", [found], [remedy], "warning", location=rows_location(reader, "labels", rows))
+            remedy = edit(
+                "Leave room for the completion, and build the Trainer again",
+                f"SFTConfig(..., max_length={2 * longest})  # or more",
+                "longer rows need more memory",
+            )
+            yield Claim(
+                "`max_length` has dropped some rows",
+                [found],
+                [remedy],
+                "warning",
+                location=rows_location(reader, "labels", rows),
+            )

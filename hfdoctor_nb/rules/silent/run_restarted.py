@@ -41,7 +41,12 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         "This is why a W&B or TensorBoard chart shows the global step falling to 0, and the epoch as a saw-tooth.",
     ]
     size = max(1, run.batch_size // max(1, evidence.trainer.args.n_gpu))
-    remedies = [edit("Start at the size that fitted", f"TrainingArguments(..., per_device_train_batch_size={size}, auto_find_batch_size=False)")]
+    remedies = [
+        edit(
+            "Start at the size that fitted",
+            f"TrainingArguments(..., per_device_train_batch_size={size}, auto_find_batch_size=False)",
+        )
+    ]
     remedies += [edit("Or truncate the long rows", "tokenizer(..., truncation=True, max_length=...)")] * bool(rows)
     location = Location(split="train", dataset_rows=rows or None, rows_at_fault=len(rows) or None)
     title = f"the run started over {'once' if len(run.restarts) == 1 else count(len(run.restarts), 'time')}"

@@ -30,13 +30,19 @@ POINTS_TRIED = 200
 def check(evidence: Evidence) -> Iterator[Claim]:
     run = evidence.record.run
     if run is not None and run.ran_out_of_schedule:
-        found, steps = f"The learning rate was 0 for the last {run.steps_at_zero_rate:,} of {run.step:,} steps, so they changed nothing.", run.step
+        found, steps = (
+            f"The learning rate was 0 for the last {run.steps_at_zero_rate:,} of {run.step:,} steps, so they changed nothing.",
+            run.step,
+        )
     elif run is None and (steps := _planned_steps(evidence)) and (end := _end_of_schedule(evidence, steps)) is not None:
         found = f"The schedule brings the learning rate to 0 by step {end:,}, and training goes on to step {steps:,}."
     else:
         return
     why = "Why: the scheduler's `num_training_steps` is too small. It counts optimizer steps over all epochs."
-    remedy = edit("Make the schedule as long as the run", f"num_training_steps={steps}  # epochs * len(loader) // accumulation steps")
+    remedy = edit(
+        "Make the schedule as long as the run",
+        f"num_training_steps={steps}  # epochs * len(loader) // accumulation steps",
+    )
     yield Claim("the learning-rate schedule ends early", [found, why], [remedy], "warning")
 
 

@@ -31,4 +31,12 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             f"The line: `{trial.outcome.softmax_twice}`" if trial.outcome.softmax_twice else "",
         ]
         remedy = edit("Remove the softmax, and pass the logits", "loss = F.cross_entropy(logits, labels)")
-        yield Claim("softmax is applied twice", paragraphs, [remedy], "warning", "reproduced", Location(module=trial.outcome.loss_head), trial=trial)
+        yield Claim(
+            "softmax is applied twice",
+            paragraphs,
+            [remedy],
+            "warning",
+            "reproduced",
+            Location(module=trial.outcome.loss_head),
+            trial=trial,
+        )
