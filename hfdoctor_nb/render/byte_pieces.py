@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import itertools
 import re
 from collections.abc import Iterable
@@ -23,9 +24,23 @@ def joined(tokens: Iterable[str]) -> list[str]:
 
 
 def _decoded(pieces: list[str]) -> list[str]:
-    decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
-    texts = [decoder.decode(_bytes_of(piece), final=index == len(pieces) - 1) for index, piece in enumerate(pieces)]
-    return [text + PART_OF_NEXT if text in ("", " ") else text for text in texts]
+    texts: list[str] = []
+    while len(texts) < len(pieces):
+        texts += _leading_characters(pieces[len(texts) :]) or [pieces[len(texts)]]
+    return texts
+
+
+def _leading_characters(pieces: list[str]) -> list[str]:
+    """The texts of the fewest leading pieces that end on a whole character, if any do."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    texts = []
+    with contextlib.suppress(UnicodeDecodeError):
+        for piece in pieces:
+            text = decoder.decode(_bytes_of(piece))
+            if not decoder.getstate()[0]:
+                return [*texts, text]
+            texts.append(text if text.strip() else text + PART_OF_NEXT)
+    return []
 
 
 def _bytes_of(piece: str) -> bytes:

@@ -108,6 +108,11 @@ def test_one_offender_among_thousands_shows_on_the_map():
     assert opened(batch).overview.paths["offending"][0] == "M63 15h1"
 
 
+def test_a_row_blamed_as_a_whole_shows_on_the_map():
+    batch = replace(reports.batch_of(["a", "b"], length=4), offenders=(Offender("input_ids", 1),))
+    assert opened(batch).overview.paths["offending"][0] == "M0 15h2"
+
+
 def test_a_thumbnail_is_a_png_of_the_stored_pixels():
     batch = reports.pictures()
     picture = opened(batch)

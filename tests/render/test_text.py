@@ -114,6 +114,7 @@ def test_every_token_can_be_seen(token, shown):
     [
         (["a", r" \xe7\x8c", r"\xab", "b"], ["a", " ⋯", "猫", "b"]),
         (["<0xE7>", "<0x8C>", "<0xAB>", "<0x0A>"], ["⋯", "⋯", "猫", "\n"]),
+        ([r"\xe8", r"\xe7\x8c", r"\xab"], [r"\xe8", "⋯", "猫"]),
         ([r"\xab", "cut", r"\xe7"], [r"\xab", "cut", r"\xe7"]),
     ],
 )
