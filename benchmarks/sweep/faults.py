@@ -1,0 +1,71 @@
+"""Planting one fault at a seeded place, and writing down where."""
+
+from __future__ import annotations
+
+import bisect
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from benchmarks.sweep.batches import LENGTH, PADDING, ROWS, Batch, Specimen
+from benchmarks.sweep.tiny import CLASSES, POSITIONS, VOCABULARY
+
+TOO_LONG = POSITIONS + 16
+
+
+@dataclass
+class Planted:
+    fault: str
+    batch: Batch
+    code: str  # the rule that names its cause
+    place: dict[str, object]  # what a finding's location must say
+    fails: bool  # whether the real kernels refuse it. If they do not, hfdoctor must stay quiet
+
+
+def plant_all(specimen: Specimen, chance: random.Random) -> Iterator[Planted]:
+    healthy = specimen.batch()
+    beyond = VOCABULARY + chance.randrange(50)
+    if "input_ids" in healthy:
+        yield _value(specimen, chance, "id too large", "input_ids", beyond, "token-out-of-range")
+        yield _value(specimen, chance, "negative id", "input_ids", -100, "negative-token-id")
+    label = chance.choice([-1, CLASSES if specimen.has_classes else beyond])
+    code = "token-out-of-range" if label == beyond else "label-out-of-range"
+    yield _value(specimen, chance, "bad label", "labels", label, code)
+    if "token_type_ids" in healthy:
+        types = getattr(specimen.text_config, "type_vocab_size", None)
+        # Without a table of their own, as in GPT-2, token types are ids of the vocabulary.
+        value, code = (types, "index-out-of-range") if types else (beyond, "token-out-of-range")
+        yield _value(specimen, chance, "bad token type", "token_type_ids", value, code)
+    if specimen.task != "image classification":
+        yield _long_row(specimen, chance.randrange(ROWS))
+    if specimen.image_tokens:
+        yield _extra_image_token(specimen, chance)
+
+
+def _value(specimen: Specimen, chance: random.Random, fault: str, field: str, value: int, code: str) -> Planted:
+    batch, row = specimen.batch(), chance.randrange(ROWS)
+    position = _word_position(specimen, chance) if batch[field].dim() > 1 else None
+    batch[field][row if position is None else (row, position)] = value
+    place = {"field": field, "batch_row": row, "position": position, "value": value}
+    return Planted(fault, batch, code, place, specimen.error_on(batch) is not None)
+
+
+def _word_position(specimen: Specimen, chance: random.Random) -> int:
+    return chance.randrange(1 + specimen.image_tokens, LENGTH - PADDING - 1)
+
+
+def _long_row(specimen: Specimen, row: int) -> Planted:
+    """The place at fault is the last token of the shortest such row that the real kernels refuse."""
+
+    def fails(length: int) -> bool:
+        return specimen.error_on(specimen.batch(length, row)) is not None
+
+    refused = fails(TOO_LONG)
+    shortest = bisect.bisect_left(range(TOO_LONG), True, lo=LENGTH, key=fails) if refused else 0
+    place: dict[str, object] = {"batch_row": row, "position": shortest - 1}
+    return Planted("row too long", specimen.batch(TOO_LONG, row), "position-overflow", place, refused)
+
+
+def _extra_image_token(specimen: Specimen, chance: random.Random) -> Planted:
+    token = specimen.model.config.image_token_id
+    return _value(specimen, chance, "image token mismatch", "input_ids", token, "image-token-mismatch")
