@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from hfdoctor_nb.errors import BatchError, debugging, one_line
 from hfdoctor_nb.progress import Progress, ProgressBar
-from hfdoctor_nb.ranks import rank_of_process
+from hfdoctor_nb.ranks import is_echo, rank_of_process
 from hfdoctor_nb.report import Report
 from hfdoctor_nb.watch.watcher import Watcher
 
@@ -69,7 +69,7 @@ class Session:
         """A cell, a script or a `with` block has ended. Returns what should be shown under it. It never raises."""
         try:
             self.pause()
-            if "torch" not in sys.modules or isinstance(error, KeyboardInterrupt):
+            if "torch" not in sys.modules or isinstance(error, KeyboardInterrupt) or is_echo(error):
                 return None
             with ProgressBar() as progress:
                 return self._after_run(variables, progress) if error is None else self._after_error(error, progress)

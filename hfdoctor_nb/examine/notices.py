@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import sys
 
 from hfdoctor_nb.evidence.evidence import Evidence
@@ -11,8 +12,9 @@ from hfdoctor_nb.subject.tensors import device_error
 
 
 def in_notebook() -> bool:
+    """Not in a worker that the notebook forked, whose weights end with it."""
     ipython = sys.modules.get("IPython")
-    return ipython is not None and ipython.get_ipython() is not None
+    return ipython is not None and ipython.get_ipython() is not None and multiprocessing.parent_process() is None
 
 
 def notices(evidence: Evidence) -> tuple[str, ...]:

@@ -1,41 +1,51 @@
-"""`notebook_launcher` forks the workers, which inherit the recorder but run no cell hook."""
+"""`notebook_launcher` forks its workers. They inherit the recorder, and leave their reports for the parent to show."""
 
 from __future__ import annotations
 
 import functools
 import os
-import sys
 import weakref
 from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from hfdoctor_nb.report import Report
+from hfdoctor_nb.script.terminal import print_report, say
 from hfdoctor_nb.session import session
+from hfdoctor_nb.store.errors import ReportFileError
+from hfdoctor_nb.watch.patches import Patches
 from hfdoctor_nb.watch.watcher import Watcher
 
 if TYPE_CHECKING:
+    from tempfile import TemporaryDirectory
+
     from hfdoctor_nb.examine.examination import Examination
 
-_followed: weakref.WeakSet[Any] = weakref.WeakSet()
-_mailboxes: list[Any] = []  # one temporary folder for each launch of this cell
+_followed: weakref.WeakSet[Patches] = weakref.WeakSet()
+_mailboxes: list[TemporaryDirectory[str]] = []  # one for each launch since the last `collect`
 
 
 def follow(watcher: Watcher) -> None:
     patches = watcher.patches
     if patches is not None and patches not in _followed:
         _followed.add(patches)
-        patches.on_import("torch.distributed.launcher.api", lambda api: patches.observe(api.elastic_launch, "__call__", lambda: True, _launching))
+        patches.on_import("torch.distributed.launcher.api", functools.partial(_attach, patches))
+
+
+def _attach(patches: Patches, launcher: ModuleType) -> None:
+    patches.observe(launcher.elastic_launch, "__call__", lambda: True, before=_launching)
 
 
 def _launching(launch: Any, *args: Any) -> None:
     if callable(launch._entrypoint) and launch._config.start_method == "fork":
         import tempfile
 
-        mailbox = tempfile.TemporaryDirectory(prefix="hfdoctor-") if session.namespace is not None else None
-        _mailboxes.extend(filter(None, [mailbox]))
-        launch._entrypoint = _reporting(launch._entrypoint, mailbox and mailbox.name)
+        _mailboxes.append(tempfile.TemporaryDirectory(prefix="hfdoctor-", ignore_cleanup_errors=True))
+        launch._entrypoint = _reporting(launch._entrypoint)
 
 
-def _reporting(function: Callable[..., Any], mailbox: str | None) -> Callable[..., Any]:
+def _reporting(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def worker(*args: Any) -> Any:
         session.namespace = None  # What a fix must name are the function's own variables.
@@ -44,36 +54,40 @@ def _reporting(function: Callable[..., Any], mailbox: str | None) -> Callable[..
         failure = None
         try:
             return function(*args)
-        except Exception as error:
+        except BaseException as error:  # The launcher's SIGTERM too, after which there is no time to examine a run.
             failure = error
             raise
         finally:
             if (examination := session.conclude(failure)) is not None:
-                _deliver(examination, mailbox)
+                _deliver(examination.report)
 
     return worker
 
 
-def _deliver(examination: Examination, mailbox: str | None) -> None:
+def _deliver(report: Report) -> None:
     from hfdoctor_nb.store import files
 
-    if mailbox is None:
-        print(f"\n{examination.report!r}", file=sys.stderr, flush=True)
-        return
     try:
-        files.save(examination.report, os.path.join(mailbox, f"{os.getpid()}.hfdoctor"))
-    except files.ReportFileError as error:
-        print(f"hfdoctor: {error}\n{examination.report!r}", file=sys.stderr, flush=True)
+        files.save(report, os.path.join(_mailboxes[-1].name, f"{os.getpid()}.hfdoctor"))
+    except ReportFileError as error:
+        say(f"hfdoctor: {error}")
+        print_report(report)
 
 
 def collect() -> Examination | None:
-    """The first report that a worker of this cell left for the notebook."""
-    found = None
+    """The first report that the workers of the latest launch with any have left. A failure goes before a note."""
+    reports: list[Report] = []
     while _mailboxes:
-        from hfdoctor_nb.examine.examination import Examination
-        from hfdoctor_nb.store import files
-
         with _mailboxes.pop() as folder:
-            left = sorted((each for each in os.scandir(folder) if each.name.endswith(".hfdoctor")), key=lambda each: each.stat().st_mtime)
-            found = session.adopt(Examination(files.load(left[0].path))) if left else found
-    return found
+            reports = reports or _read(Path(folder))
+    if not reports:
+        return None
+    from hfdoctor_nb.examine.examination import Examination
+
+    return session.adopt(Examination(min(reports, key=lambda report: report.trigger == "run")))
+
+
+def _read(folder: Path) -> list[Report]:
+    from hfdoctor_nb.store import files
+
+    return [files.load(path) for path in sorted(folder.glob("*.hfdoctor"), key=os.path.getmtime)]
