@@ -33,6 +33,8 @@ class Shadow:
     """`buffer_values` gives the host copy of an integer buffer that lives on a device, or None."""
 
     def __init__(self, model: nn.Module, buffer_values: BufferValues = lambda buffer: None) -> None:
+        if models.is_flattened(model):
+            raise NotReplayable("FSDP keeps its weights flattened, so their full shapes are unknown")
         self._buffer_values = buffer_values
         self._copies: dict[int, Any] = {}
         self._pending: list[tuple[nn.Module, nn.Module, str]] = []
@@ -49,14 +51,12 @@ class Shadow:
         """An empty copy of the tree. Attributes follow later, since they may point anywhere in it."""
         if id(module) in self._copies:
             return self._copies[id(module)]
-        if models.is_a(module, "FullyShardedDataParallel"):
-            raise NotReplayable("FSDP keeps its weights flattened, so their full shapes are unknown")
         if isinstance(module, torch.jit.ScriptModule):
             raise NotReplayable("a TorchScript module cannot be copied without its weights")
         if _is_quantized(module):
             return self._copies.setdefault(id(module), _plain_linear(module, name))
-        kind = next(base for base in type(module).__mro__ if not base.__module__.startswith("torch.distributed.fsdp"))
-        double = self._copies[id(module)] = object.__new__(kind)
+        double: nn.Module = object.__new__(models.own_class(module))
+        self._copies[id(module)] = double
         children = module._modules.items()
         vars(double)["_modules"] = {
             key: None if child is None else self._module(models.unwrap(child), f"{name}.{key}" if name else key)

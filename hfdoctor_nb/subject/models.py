@@ -40,6 +40,17 @@ def unwrap(model: nn.Module) -> nn.Module:
     return model
 
 
+def own_class(module: nn.Module) -> type:
+    """The class that a module was built from. FSDP2 swaps it for a subclass."""
+    return next(base for base in type(module).__mro__ if not base.__module__.startswith("torch.distributed.fsdp"))
+
+
+def is_flattened(model: nn.Module) -> bool:
+    """Whether FSDP1 holds the weights. Both FSDPs leave this mark, which shows also from inside the wrapper."""
+    marked = any("_is_fsdp_managed_module" in vars(module) for module in model.modules())
+    return marked and not any(is_a(module, "FSDPModule") for module in model.modules())
+
+
 def is_peft(model: nn.Module) -> bool:
     return is_a(unwrap(model), "PeftModel", "PeftMixedModel")
 

@@ -229,7 +229,7 @@ class _Labels:
     def too_few(self) -> Claim:
         needed, head = self.seen[-1] + 1, self.head
         data_says = f"the labels go up to {needed - 1}, which needs {needed} classes"
-        if head is not None and is_users(type(models.task_model(self.evidence.model))):
+        if head is not None and is_users(models.own_class(models.task_model(self.evidence.model))):
             why = f"{data_says}, but your layer {self.offence.refuser} was built with `out_features={self.classes}`."
             title = "your head is narrower than the labels"
         else:
@@ -245,7 +245,7 @@ class _Labels:
 
     def _widen(self, classes: int) -> Remedy:
         title, cost = f"Give the head {count(classes, 'class')}", "starts the head afresh"
-        if is_users(type(models.task_model(self.evidence.model))):
+        if is_users(models.own_class(models.task_model(self.evidence.model))):
             lasting = (
                 f"Build the layer with {classes} outputs, and change any {self.classes} that is written into its loss."
             )
