@@ -1,0 +1,164 @@
+import pickle
+
+import pytest
+import torch
+
+from tests import tiny
+
+
+def test_a_stopped_trainer_keeps_its_weights_and_goes_on_after_the_fix(device):
+    import hfdoctor
+
+    shell = tiny.notebook(tiny.BAD_TRAINER)
+    error = shell.must_fail("trainer.train()", "BatchError")
+    assert isinstance(error, hfdoctor.BatchError) and isinstance(error, RuntimeError) and not tiny.is_dead(device)
+    assert error.report is shell.report() and "train row 13" in str(error)
+    assert pickle.loads(pickle.dumps(error)).report == error.report
+    assert "intact" in error.report.notices[0] and "trainer.save_model(" in error.report.notices[0]
+    shell.must_run("trainer.save_model('rescued')")
+    shell.must_run("%hfdoctor fix")
+    shell.must_run("trainer.train()")
+    assert len(shell.user_ns["data"]) == 23
+
+
+WITHOUT_LOADER = """
+ids = torch.randint(5, 17, (12, 6)).to(DEVICE)
+targets = torch.tensor([0, 1] * 4 + [1, 4, 0, 1]).to(DEVICE)
+for start in range(0, 12, 4):
+    F.cross_entropy(model(ids[start : start + 4]).logits, targets[start : start + 4]).backward()
+"""
+
+
+@pytest.mark.parametrize(("loop", "value"), [(tiny.LOOP, 5), (WITHOUT_LOADER, 4)], ids=["loader", "no loader"])
+def test_a_loss_outside_the_model_is_guarded(device, loop, value):
+    shell = tiny.notebook(tiny.loop_set_up({9: 5}), device=device)
+    shell.must_fail(loop, "BatchError")
+    location = shell.problems()[0]["location"]
+    assert not tiny.is_dead(device) and location["value"] == value and location["batch_row"] < 4
+
+
+def test_generation_is_stopped_at_the_end_of_the_table_and_not_before(device):
+    shell = tiny.notebook("model, prompt = tiny.gpt2().to(DEVICE).eval(), torch.full((1, 10), 5).to(DEVICE)", device=device)
+    shell.must_run("first = int(model.generate(prompt, max_new_tokens=7)[0, 10])")
+    shell.must_run("model.generate(prompt, max_new_tokens=50, eos_token_id=first)")
+    shell.must_fail("model.generate(prompt, max_new_tokens=8)", "BatchError")
+    assert not tiny.is_dead(device) and shell.problems()[0]["location"]["position"] == 16
+
+
+def test_a_pipeline_is_guarded(device):
+    pipe = "from transformers import pipeline\n"
+    pipe += "pipe = pipeline('text-generation', model=tiny.gpt2(), tokenizer=tiny.tokenizer(), device=DEVICE)"
+    shell = tiny.notebook(pipe, "pipe('the fox', max_new_tokens=2)", device=device)
+    shell.must_fail("pipe(['the fox', 'the owl ' * 20], max_new_tokens=2)", "BatchError")
+    assert not tiny.is_dead(device) and shell.problems()[0]["location"]["dataset_rows"] == [1]
+
+
+WRAPPERS = {
+    "peft": "from peft import LoraConfig, get_peft_model\nmodel = get_peft_model(model, LoraConfig(task_type='SEQ_CLS'))",
+    "checkpointing": "model.gradient_checkpointing_enable()\nmodel.train()",
+    "data parallel": "model = torch.nn.DataParallel(model)",
+}
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_wrapped_models_are_guarded(device, wrapper):
+    shell = tiny.notebook(tiny.loop_set_up({9: 5}), WRAPPERS[wrapper], device=device)
+    shell.must_fail("for batch in loader:\n    model(**batch.to(DEVICE)).loss.mean().backward()", "BatchError")
+    assert not tiny.is_dead(device) and shell.problems()[0]["location"]["dataset_row"] == 9
+
+
+REMAPS = """
+class Remapping(tiny.BertForSequenceClassification):
+    def forward(self, input_ids, labels):
+        logits = super().forward(input_ids.masked_fill(input_ids == -200, 0).clamp(max=16)).logits
+        return F.cross_entropy(logits, labels, ignore_index=255)
+model = Remapping(tiny.bert_config()).to(DEVICE)
+for step in range(12):
+    model(torch.tensor([[2, -200, 500 + step]]).to(DEVICE), torch.tensor([255 * (step % 2)]).to(DEVICE))
+"""
+HOOK_CLAMPS = """
+model = tiny.classifier().to(DEVICE)
+model.bert.embeddings.word_embeddings.register_forward_pre_hook(lambda module, args: args[0].clamp(max=16))
+model(torch.tensor([[2, 500]]).to(DEVICE))
+"""
+GROWS = """
+model = tiny.gpt2().to(DEVICE)
+model(torch.tensor([[2, 16]]).to(DEVICE))
+model.resize_token_embeddings(40, mean_resizing=False)
+model(torch.tensor([[2, 39]]).to(DEVICE))
+"""
+MENDS_LABELS = """
+class Mending(tiny.Trainer):
+    def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
+        inputs["labels"] = inputs["labels"].clamp(min=0)
+        return model(**inputs).loss
+tiny.trainer(tiny.classifier(), tiny.dataset(bad={3: -1}), Mending).train()
+"""
+IN_PLACE = """
+for batch in tiny.loader(tiny.dataset(bad={3: -1})):
+    batch = batch.to(DEVICE)
+    logits = model(batch["input_ids"].clamp(max=16)).logits
+    batch["labels"][batch["labels"] < 0] = -100
+    F.cross_entropy(logits, batch["labels"]).backward()
+"""
+NEVER_REACHED = """
+class InOrder(tiny.Trainer):
+    def _get_train_sampler(self, *args): return torch.utils.data.SequentialSampler(self.train_dataset)
+tiny.trainer(tiny.classifier(), tiny.dataset(bad={8: 9}), InOrder, max_steps=2).train()
+"""
+
+
+def test_a_run_that_would_complete_is_never_stopped(device):
+    shell = tiny.notebook(REMAPS, HOOK_CLAMPS, IN_PLACE, GROWS, MENDS_LABELS, NEVER_REACHED, device=device)
+    assert not tiny.is_dead(device) and shell.report() is None
+
+
+def test_a_table_that_shrinks_in_mid_run_is_noticed(device):
+    shell = tiny.notebook(GROWS, "model.resize_token_embeddings(20)", device=device)
+    shell.must_fail("model(torch.tensor([[2, 39]]).to(DEVICE))", "BatchError")
+    assert shell.problems()[0]["location"]["limit"] == 20
+
+
+TRAIN = {
+    "trainer": """
+from transformers import DataCollatorForLanguageModeling, set_seed
+set_seed(1)
+model, collator = tiny.masked_lm(), DataCollatorForLanguageModeling(tiny.tokenizer(), mlm_probability=0.6)
+trainer = tiny.trainer(model, tiny.dataset().remove_columns("label"), collator=collator, num_train_epochs=2)
+{examine}
+trainer.train()
+""",
+    "loop": "torch.manual_seed(1)\n" + tiny.loop_set_up().replace("{", "{{").replace("}", "}}") + "\n{examine}\n" + tiny.LOOP,
+}
+
+
+@pytest.mark.parametrize("kind", TRAIN)
+def test_the_weights_are_the_same_to_the_bit_with_the_extension_on_and_off(device, kind):
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    shell = tiny.notebook(TRAIN[kind].format(examine=""), device=device, extension=False)
+    without = tiny.weights_of(shell.user_ns["model"])
+    shell.must_run("%load_ext hfdoctor")
+    shell.must_run(TRAIN[kind].format(examine="%hfdoctor"))
+    assert shell.report().checked and tiny.same_weights(without, tiny.weights_of(shell.user_ns["model"]))
+
+
+@pytest.mark.parametrize("device", ["simgpu"])  # Only it counts them.
+def test_watching_adds_no_sync_under_a_trainer_and_one_for_each_call_elsewhere(device):
+    stream = "data = tiny.dataset().remove_columns('text').to_iterable_dataset()\n"
+    cells = {
+        "tiny.trainer(tiny.classifier(), tiny.dataset(), gradient_accumulation_steps=2).train()": 0,
+        stream + "tiny.trainer(tiny.classifier(), data, max_steps=6).train()": 0,
+        MENDS_LABELS: 0,
+        tiny.loop_set_up() + tiny.LOOP: 6,
+        "tiny.gpt2().to(DEVICE).generate(torch.full((1, 4), 5).to(DEVICE), max_new_tokens=5)": 1,
+    }
+    shell = tiny.notebook(device=device, extension=False)
+
+    def syncs(cell):
+        before = torch.simgpu.context.syncs
+        shell.must_run("torch.manual_seed(0)\n" + cell)
+        return torch.simgpu.context.syncs - before
+
+    without = {cell: syncs(cell) for cell in cells}
+    shell.must_run("%load_ext hfdoctor")
+    assert [syncs(cell) - without[cell] for cell in cells] == list(cells.values())
