@@ -234,7 +234,9 @@ class Evidence:
         outcome = outcome or run(program)
         if outcome.error is not None and not outcome.faults:
             # The user's own class may remap ids, so there a range check counts only after an index error.
-            if not is_users(models.own_class(models.task_model(model))) or (self.incident and self.incident.is_about_an_index):
+            if not is_users(models.own_class(models.task_model(model))) or (
+                self.incident and self.incident.is_about_an_index
+            ):
                 too_long = direct.length_fault(model, program, outcome, run)
                 outcome.faults = [too_long] if too_long else direct.value_faults(model, program.fields, outcome)
         return Trial(model, program, outcome)

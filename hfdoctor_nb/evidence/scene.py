@@ -56,7 +56,8 @@ class Record:
 
 
 def subject_of_incident(incident: Incident, hooks: Hooks | None, names: Names) -> Subject:
-    nearby = incident.nearby
+    # An object whose method was running goes before one that a calling function merely holds.
+    nearby = [*(frame.f_locals.get("self") for frame in incident.frames), *incident.nearby]
     running = [each for scope in incident.locals_of("_call_impl") if isinstance(each := scope.get("self"), nn.Module)]
     target = next((each for each in nearby if trainers.is_trainer(each) and trainers.is_built(each)), None)
     target = target or next((each for each in nearby if models.is_a(each, "Pipeline") and "model" in vars(each)), None)
