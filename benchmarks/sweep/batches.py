@@ -51,11 +51,12 @@ class Specimen:
             labels[:, : 1 + self.image_tokens] = -100
         if self.task == "sequence classification":
             labels = torch.arange(ROWS)
-        elif self.task == "seq2seq LM":
-            labels = labels[:, : LENGTH - 1].contiguous()
         batch = {**self.media, "input_ids": ids, "attention_mask": attended.long(), "labels": labels}
-        if "token_type_ids" in inspect.signature(self.model.forward).parameters:
+        accepted = inspect.signature(self.model.forward).parameters
+        if "token_type_ids" in accepted:
             batch["token_type_ids"] = torch.zeros_like(ids)
+        if "bbox" in accepted:
+            batch["bbox"] = torch.tensor([1, 1, 2, 2]).repeat(ROWS, length, 1)
         return batch
 
     def error_on(self, batch: Batch) -> Exception | None:
@@ -73,7 +74,7 @@ def specimens(model: Any, task: str) -> Iterator[Specimen]:
     if task == "speech seq2seq":
         bins = next((getattr(config, name) for name in _FEATURE_SETTINGS if hasattr(config, name)), 80)
         frames = 2 * getattr(config, "max_source_positions", 32)
-        shapes = [(2000,)] if model.main_input_name == "input_values" else [(bins, frames), (32, bins)]
+        shapes = [(8000,)] if model.main_input_name == "input_values" else [(bins, frames), (32, bins)]
         name = "input_values" if model.main_input_name == "input_values" else "input_features"
         yield from (Specimen(model, task, {name: _noise(*shape)}) for shape in shapes)
     elif task in ("image classification", "vision-language"):
@@ -81,7 +82,8 @@ def specimens(model: Any, task: str) -> Iterator[Specimen]:
         size = getattr(vision, "image_size", None) or 64
         for side in (64, size if isinstance(size, int) else size[0]):
             pixels = {"pixel_values": _noise(getattr(vision, "num_channels", 3), side, side)}
-            yield Specimen(model, task, pixels, (side // vision.patch_size) ** 2 if task == "vision-language" else 0)
+            patches = (side // vision.patch_size) ** 2 if task == "vision-language" else 0
+            yield from (Specimen(model, task, pixels, tokens) for tokens in dict.fromkeys([patches, patches // 4]))
     else:
         yield Specimen(model, task)
 

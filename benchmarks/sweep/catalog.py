@@ -16,7 +16,7 @@ TASKS = {
     "speech seq2seq": modeling_auto.MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING_NAMES,
     "vision-language": {
         name: modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES[name]
-        for name in ("llava", "paligemma", "vipllava")
+        for name in ("llava", "paligemma", "aya_vision")
     },
 }
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from benchmarks.sweep.batches import LENGTH, PADDING, ROWS, Batch, Specimen
-from benchmarks.sweep.tiny import CLASSES, POSITIONS, VOCABULARY
+from benchmarks.sweep.tiny import CLASSES, FIRST_WORD, POSITIONS, VOCABULARY
 
 TOO_LONG = POSITIONS + 16
 
@@ -39,7 +39,9 @@ def plant_all(specimen: Specimen, chance: random.Random) -> Iterator[Planted]:
     if specimen.task != "image classification":
         yield _long_row(specimen, chance.randrange(ROWS))
     if specimen.image_tokens:
-        yield _extra_image_token(specimen, chance)
+        token = specimen.model.config.image_token_id
+        yield _value(specimen, chance, "extra image token", "input_ids", token, "image-token-mismatch")
+        yield _missing_image_token(specimen, chance.randrange(ROWS))
 
 
 def _value(specimen: Specimen, chance: random.Random, fault: str, field: str, value: int, code: str) -> Planted:
@@ -66,6 +68,8 @@ def _long_row(specimen: Specimen, row: int) -> Planted:
     return Planted("row too long", specimen.batch(TOO_LONG, row), "position-overflow", place, refused)
 
 
-def _extra_image_token(specimen: Specimen, chance: random.Random) -> Planted:
-    token = specimen.model.config.image_token_id
-    return _value(specimen, chance, "image token mismatch", "input_ids", token, "image-token-mismatch")
+def _missing_image_token(specimen: Specimen, row: int) -> Planted:
+    batch = specimen.batch()
+    batch["input_ids"][row, specimen.image_tokens] = FIRST_WORD
+    place: dict[str, object] = {"field": "input_ids", "batch_row": row}
+    return Planted("missing image token", batch, "image-token-mismatch", place, specimen.error_on(batch) is not None)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import random
+from contextlib import redirect_stderr
 from typing import Any
 
 import hfdoctor
@@ -76,14 +78,15 @@ def _skipped_replays(report: dict[str, Any]) -> list[str]:
 
 
 def _past_the_guard(model: Any, batch: Batch, device: str) -> str:
-    with hfdoctor.watch():
+    on_device, verdict = {name: values.to(device) for name, values in batch.items()}, "passed"
+    with redirect_stderr(io.StringIO()) as printed, hfdoctor.watch():
         try:
-            model(**{name: values.to(device) for name, values in batch.items()})
+            model(**on_device)
         except hfdoctor.BatchError:
-            return "stopped"
+            verdict = "stopped"
         except Exception:  # The guard had let it in by then.
-            return "passed, and the simulated device cannot run it"
-    return "passed"
+            verdict = "passed, then met an op that the device lacks"
+    return "failed" if "hfdoctor could not" in printed.getvalue() else verdict
 
 
 def _families(model: Any) -> list[str]:

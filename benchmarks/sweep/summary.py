@@ -17,8 +17,8 @@ def misses(result: dict[str, Any]) -> Iterator[str]:
             yield f"{name}: planted {fault['truth']}, but hfdoctor said {fault['said']}"
     for name, batch in result.get("accepted", {}).items():
         yield from (f"{name}: false alarm, {alarm}" for alarm in batch["alarms"])
-        if batch.get("guard") == "stopped":
-            yield f"{name}: wrongly stopped"
+        if batch.get("guard") in ("stopped", "failed"):
+            yield f"{name}: guard {batch['guard']}"
 
 
 def unfinished_replays(result: dict[str, Any]) -> list[str]:

@@ -22,28 +22,33 @@ _COUNTS = {
     r"(moe_)?(num|n)_(local_|routed_)?experts": 4,
     r"num_experts_per_tok(en)?|moe_top_?k|moe_k|top_k_experts|experts_per_token": 2,
     r"n_group|topk_group|first_k_dense_replace|num_dense_layers": 1,
-    r"num_kv_shared_layers": 0,
+    r"num_kv_shared_layers|attn_layer_offset": 0,
+    r"attn_layer_period|expert_layer_period": 2,
     r"attention_window|(mamba_)?chunk_size": 8,
 }
 _WIDTHS = {
     r"(\w+_)?hidden_size|d_model|n_embd|dim|emb_dim|d_embed|embed_dim|embedding_(size|dim)|word_embed_proj_dim": 64,
-    r"lru_width|pooler_hidden_size|(in|out)put_embedding_size": 64,
+    r"lru_width|pooler_hidden_size|projection_dim|(in|out)put_embedding_size": 64,
     r"\w*(intermediate|ffn|ff|inner)\w*_(size|dim)\w*|d_ff|dff|d_inner|n_inner|hidden_dim|mamba_d_ssm": 128,
     r"(num|n)_(attention_|query_)?heads?|\w+_attention_heads|mamba_(n|num)_heads": 4,
     r"\w*(key_value|kv)_heads|n_head_kv": 4,
     r"(\w+_)?head_dim|d_kv|d_head|kv_channels|\w+_lora_rank|(\w+_)?state_size|mamba_d_state": 16,
     r"mamba_(d_head|head_dim)": 32,
-    r"rotary_dim|qk_(rope|nope)_head_dim": 8,
+    r"rotary_dim": 8,
     r"(mamba_)?n_groups": 1,
 }
+_IF_UNSET = re.compile(r"vocab_size|head_dim|num_key_value_heads|num_experts_per_tok|n_routed_experts")
 # Settings that follow from others are dropped, so that the config can work them out again.
-_DERIVED = re.compile(r"id2label|label2id|transformers_version|qk_head_dim|_name_or_path")
+_DERIVED = re.compile(
+    r"id2label|label2id|num_labels|transformers_version|qk_head_dim|_name_or_path|out_features|out_indices|per_layer_config"
+)
 
 
 def tiny_models(class_name: str) -> Iterator[Any]:
     """Smaller and larger builds of a class, or the error that each met. The larger keeps the default widths."""
     kind = getattr(transformers, class_name)
-    for patterns in ({**_COUNTS, **_WIDTHS}, {**_COUNTS, **_WIDTHS, r"num_heads": 8}, _COUNTS):
+    narrow = {**_COUNTS, **_WIDTHS}
+    for patterns in (narrow, {**narrow, r"num_heads": 8}, {**narrow, r"\w*(key_value|kv)_heads": 2}, _COUNTS):
         try:
             settings = _shrunk(kind.config_class().to_dict(), patterns, {})
             yield _build(kind, kind.config_class(**settings, num_labels=CLASSES))
@@ -87,9 +92,11 @@ def _shrunk(settings: dict[str, Any], patterns: dict[str, int], special_ids: dic
             value = min(value, len(kept))
         elif type(value) is int and _LENGTH.fullmatch(name):
             value = min(value, POSITIONS)
-        elif type(value) is int and value > 0:
+        elif (type(value) is int and value > 0) or (value is None and _IF_UNSET.fullmatch(name)):
             sizes = [size for pattern, size in patterns.items() if re.fullmatch(pattern, name)]
-            value = sizes[-1] if sizes and (value > sizes[-1] or "vocab" in name) else value
+            value = sizes[-1] if sizes and (value is None or value > sizes[-1] or "vocab" in name) else value
+        elif name == "use_cache":  # as in training
+            value = False
         if value is None and name in ("pad_token_id", "decoder_start_token_id"):
             value = 0
         small[name] = value

@@ -40,18 +40,27 @@ def length_fault(
     for decoder in (False, True) if paired else (False,):
         names = [name for name in limits.length_fields(model, decoder) if len(_shape(program, name)) > 1]
         length = max((_shape(program, name)[-1] for name in names), default=0)
-        tables = limits.capacities(model, decoder).items()
-        sizes = [(capacity, models.rows_of(models.tables(model)[name]), name) for capacity, name in tables]
-        if not sizes and (setting := models.position_setting(model)):
-            sizes = [(models.setting(model, setting), models.setting(model, setting), None)]  # type: ignore[list-item]
-        for capacity, rows, name in sorted(sizes, key=lambda size: -size[0]):
+        for capacity, rows, table in _length_limits(model, decoder):
             if not 0 < capacity < length:
                 continue
             cured = replay(program.with_fields(_cut(program.fields, length, capacity))).error is None
-            if cured or (name is not None and outcome.error_is_ours):
-                place = {"index": (capacity,), "capacity": capacity, "in_decoder": decoder, "replayed": cured}
-                return Fault("embedding", "position", rows, limit=rows, module=name, **place)  # type: ignore[arg-type]
+            if cured or (table is not None and outcome.error_is_ours):
+                place: dict[str, Any] = {"index": (capacity,), "capacity": capacity, "in_decoder": decoder}
+                return Fault("embedding", "position", rows, limit=rows, module=table, replayed=cured, **place)
     return None
+
+
+def _length_limits(model: nn.Module, decoder: bool) -> list[tuple[int, int, str | None]]:
+    """Tokens that fit, rows and name of each position table, the largest first. A buffer may end before them all."""
+    tables, capacities = models.tables(model), limits.capacities(model, decoder)
+    found: list[tuple[int, int, str | None]] = [
+        (capacity, models.rows_of(tables[name]), name) for capacity, name in reversed(capacities.items())
+    ]
+    if (name := models.position_setting(model)) is not None:
+        configured = models.setting(model, name)
+        if (capacity := configured - models.virtual_tokens(model)) < min(capacities, default=configured + 1):
+            found.append((capacity, configured, None))
+    return found
 
 
 def _shape(program: Program, name: str) -> tuple[int, ...]:

@@ -33,9 +33,16 @@ class Referee:
             return True
         lineage = lineage_of(index) or Lineage()
         place = first_index(outside(index.long(), lookup.low, lookup.high, lookup.ignore))
-        if not lineage.guessed:
-            self._note_use(lookup, lineage) if place is None else self._note(self._fault(lookup, lineage, place))
-        return place is None
+        if lineage.guessed:
+            return place is None
+        if place is None:
+            self._note_use(lookup, lineage)
+            return True
+        fault = self._fault(lookup, lineage, place)
+        # Once a stand-in has reached Python, it may have set a number or a size without leaving a trace.
+        if not (self.outcome.steered and fault.kind == "constant" and fault.op != "embedding"):
+            self._note(fault)
+        return False
 
     def check_slots(self, target: torch.Tensor, mask: torch.Tensor, source: torch.Tensor) -> bool:
         """masked_scatter needs a value for every true element of its mask."""

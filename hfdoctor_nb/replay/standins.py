@@ -10,16 +10,20 @@ from hfdoctor_nb.replay.ghost import Ghost, Layout
 from hfdoctor_nb.replay.lineage import Lineage, mark
 from hfdoctor_nb.subject.tensors import replace
 
+# A float and an integer for each variant. The first is plausible, and the others lie beyond most thresholds.
+VARIANTS = ((0.5, 0), (-0.5, 1), (1e4, 1))
+
 
 class StandIns:
-    """Two replays with different `variant`s get different values, so a fault that both meet is not their doing."""
+    """Replays with different `variant`s get different values, so a fault that all meet is not their doing."""
 
     def __init__(self, variant: int) -> None:
-        self._number = -0.5 if variant else 0.5
-        self._variant = variant
+        self._float, self._integer = VARIANTS[variant]
+        self.depended_on_variant = False
 
     def values_for(self, ghost: torch.Tensor, shape: tuple[int, ...] | None = None) -> torch.Tensor:
-        number = self._number if ghost.is_floating_point() else self._variant
+        self.depended_on_variant = True
+        number = self._float if ghost.is_floating_point() else self._integer
         values = torch.full((), number, dtype=ghost.dtype).expand(ghost.shape if shape is None else shape)
         return mark(values, Lineage(guessed=True))
 

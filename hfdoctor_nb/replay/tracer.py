@@ -27,9 +27,9 @@ _PROBABILITIES = {"binary_cross_entropy": ("bce", "bce_target"), "multinomial": 
 class Tracer(TorchDispatchMode):
     """With `weightless` off, every op runs its real kernel, and the tracer only follows and checks."""
 
-    def __init__(self, referee: Referee, variant: int = 0, weightless: bool = True) -> None:
+    def __init__(self, referee: Referee, standins: StandIns | None = None, weightless: bool = True) -> None:
         super().__init__()
-        self.referee, self.standins, self.weightless = referee, StandIns(variant), weightless
+        self.referee, self.standins, self.weightless = referee, standins or StandIns(0), weightless
         self._adopted: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
 
     def __torch_dispatch__(self, op: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
@@ -94,6 +94,8 @@ class Tracer(TorchDispatchMode):
     def _by_shape(self, op: Any, name: str, args: tuple, kwargs: dict, inputs: list[torch.Tensor]) -> Any:
         if name in _READS_VALUES:
             return self._with_standins(op, name, args, kwargs)
+        if op.namespace not in ("aten", "prims") and any(map(_holds_ids, inputs)):
+            raise NotReplayable(f"{op._schema.name} hides how it uses the batch's values")
         if op._schema.is_mutable and torch.Tag.inplace_view not in op.tags and (written := _written(op, args, kwargs)):
             return self._overwrite(op, name, args, kwargs, written, inputs)
         if name == "index":
@@ -118,6 +120,8 @@ class Tracer(TorchDispatchMode):
         return self.standins.integers(op, name, args, kwargs, layout)
 
     def _overwrite(self, op: Any, name: str, args: tuple, kwargs: dict, written: list, inputs: list) -> Any:
+        if torch.Tag.pointwise in op.tags or name == "copy":
+            result_layouts(op, args, kwargs)  # It raises where the shapes do not broadcast.
         for tensor in written:
             if type(tensor) is Ghost:
                 _describe(tensor, op, name, inputs)
@@ -151,6 +155,11 @@ class Tracer(TorchDispatchMode):
 
 def _is_foreign(tensor: torch.Tensor) -> bool:
     return not tensor.is_cpu or tensor.layout != torch.strided or lineage_of(tensor) is None
+
+
+def _holds_ids(tensor: torch.Tensor) -> bool:
+    lineage = lineage_of(tensor) if type(tensor) is not Ghost and not tensor.is_floating_point() else None
+    return lineage is not None and lineage.carries and not lineage.guessed
 
 
 def _is_small(layout: Layout) -> bool:

@@ -20,6 +20,7 @@ from hfdoctor_nb.replay.program import Program, Stage, TrainerProgram, ghost_for
 from hfdoctor_nb.replay.redirect import Redirect
 from hfdoctor_nb.replay.referee import Referee
 from hfdoctor_nb.replay.shadow import BufferValues, Shadow
+from hfdoctor_nb.replay.standins import VARIANTS, StandIns
 from hfdoctor_nb.replay.tracer import MOST_REAL_FLOATS, Tracer
 from hfdoctor_nb.subject import models, trainers
 from hfdoctor_nb.subject.isolation import undisturbed
@@ -29,21 +30,19 @@ from hfdoctor_nb.subject.tensors import Spec, is_float
 
 def replay(model: nn.Module, program: Program, buffer_values: BufferValues = lambda buffer: None) -> Outcome:
     started = time.perf_counter()
-    outcome = _replay_once(model, program, buffer_values, variant=0)
-    if outcome.faults and outcome.steered:
-        again = _replay_once(model, program, buffer_values, variant=1)
-        if again.error is None:
-            met_again = {(fault.op, fault.field, fault.index) for fault in again.faults}
-            outcome.faults = [fault for fault in outcome.faults if (fault.op, fault.field, fault.index) in met_again]
+    standins = StandIns(0)
+    outcome = _replay_once(model, program, buffer_values, standins)
+    for variant in range(1, len(VARIANTS)):
+        if outcome.faults and outcome.steered and standins.depended_on_variant:
+            again = _replay_once(model, program, buffer_values, StandIns(variant))
+            if again.error is None:
+                outcome.faults = [fault for fault in outcome.faults if fault in again.faults]
     outcome.seconds = time.perf_counter() - started
     return outcome
 
 
-def _replay_once(model: nn.Module, program: Program, buffer_values: BufferValues, variant: int) -> Outcome:
-    kinds = {type(module) for module in model.modules()} | {type(getattr(program, "trainer", None))}
-    users_code = [method for kind in kinds for method in users_methods(kind)]
-    users_code += [*model._forward_pre_hooks.values(), getattr(getattr(program, "trainer", 0), "compute_loss_func", 0)]
-    with undisturbed(*users_code), bare_torch():
+def _replay_once(model: nn.Module, program: Program, buffer_values: BufferValues, standins: StandIns) -> Outcome:
+    with undisturbed(*_users_code(model, getattr(program, "trainer", None))), bare_torch():
         try:
             shadow = Shadow(model, buffer_values)
         except NotReplayable as error:
@@ -52,7 +51,15 @@ def _replay_once(model: nn.Module, program: Program, buffer_values: BufferValues
             _prepare_as_trainer_would(shadow.model, program)
         referee = Referee(shadow.model)
         attach_probes(shadow.model, referee.outcome)
-        return traced(shadow.model, program, Tracer(referee, variant), ghost_for, shadow.copy_of)
+        return traced(shadow.model, program, Tracer(referee, standins), ghost_for, shadow.copy_of)
+
+
+def _users_code(model: nn.Module, trainer: Any) -> list[Any]:
+    """What a replay may call of the user's own, and so whose lists and counters it has to put back."""
+    modules = list(model.modules())
+    methods = [method for kind in {type(trainer), *map(type, modules)} for method in users_methods(kind)]
+    hooks = [hook for each in modules for hook in (*each._forward_pre_hooks.values(), *each._forward_hooks.values())]
+    return [*methods, *hooks, getattr(trainer, "compute_loss_func", None)]
 
 
 def traced(
@@ -75,7 +82,7 @@ def traced(
     except Exception as error:
         outcome.error = one_line(error)
         outcome.error_is_ours = isinstance(error, NotReplayable | NotImplementedError | ImportError) or outcome.steered
-        if debugging() and isinstance(error, AttributeError | NameError | NotReplayable):
+        if debugging() and isinstance(error, AttributeError | NameError):
             raise
     else:
         if program.training and isinstance(loss, torch.Tensor):

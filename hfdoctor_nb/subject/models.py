@@ -19,7 +19,7 @@ WRAPPERS = {
     "FullyShardedDataParallel": "_fsdp_wrapped_module",
 }
 POSITION_TABLE = re.compile(r"(^|\.)(wpe|(position|pos)_?(embeddings?|embed|emb)|embed_positions|positions_embed)$")
-POSITION_SETTINGS = ("n_positions", "max_position_embeddings", "max_target_positions")
+POSITION_SETTINGS = ("n_positions", "max_position_embeddings", "max_target_positions", "max_seq_len")
 ADAPTER_PARAMETER = re.compile(r"lora_|ia3_|prompt_encoder|\.adapter|vera_|oft_|hada_|lokr_")
 
 
