@@ -29,7 +29,8 @@ MILLISECONDS_UNTIL = """async ([action, selector]) => {
   if (action) window.started = performance.now();
   if (action === "run") jupyterapp.commands.execute("notebook:run-cell");
   else if (action) [...document.querySelectorAll(".hfd-live button")].find(button => button.title === action).click();
-  do await new Promise(requestAnimationFrame); while ([null, action && before].includes(document.querySelector(selector)));
+  do await new Promise(requestAnimationFrame);
+  while ([null, action && before].includes(document.querySelector(selector)));
   return performance.now() - started;
 }"""
 STEPS = {

@@ -33,7 +33,7 @@ def _decoded(pieces: list[str]) -> list[str]:
 def _leading_characters(pieces: list[str]) -> list[str]:
     """The texts of the fewest leading pieces that end on a whole character, if any do."""
     decoder = codecs.getincrementaldecoder("utf-8")()
-    texts = []
+    texts: list[str] = []
     with contextlib.suppress(UnicodeDecodeError):
         for piece in pieces:
             text = decoder.decode(_bytes_of(piece))
