@@ -81,7 +81,9 @@ class Recorder:
         fresh = self.twins.fetch([tensor for _, tensor in tensors], []) or {}
         for path, tensor in tensors:
             tape.admit(name_of(path), tensor, fresh.get(id(tensor)))
-        step = self._begin(model, tape, [tensor for _, tensor in tensors], trainer.state.global_step + 1)
+        # Preparing may copy every tensor (to "cpu:0" under gloo), and then only the given ones know their rows.
+        sources = [tensor for _, tensor in (*tensors, *leaves(args))]
+        step = self._begin(model, tape, sources, trainer.state.global_step + 1)
         self._trainer = step.trainer = weakref.ref(trainer)
         if trainers.computes_loss_outside_model(trainer):
             self._window.open()
