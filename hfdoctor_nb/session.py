@@ -102,7 +102,7 @@ class Session:
         from hfdoctor_nb.examine import occasions
 
         killer = self._killer
-        first = killer and f"{killer.report.findings[0].code}: {killer.report.findings[0].title}"
+        first = f"{killer.report.findings[0].code}: {killer.report.findings[0].title}" if killer else None
         examination, dead = occasions.after_error(error, self.watcher.hooks, self.namespace, self.cell, first, progress)
         if examination is None:
             return None

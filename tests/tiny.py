@@ -34,7 +34,10 @@ def tokenizer():
 
 
 def texts(rows=24):
-    return [" ".join(WORDS[(row * 5 + place * (1 + row // 12)) % len(WORDS)] for place in range(3 + row % 4)) for row in range(rows)]
+    return [
+        " ".join(WORDS[(row * 5 + place * (1 + row // 12)) % len(WORDS)] for place in range(3 + row % 4))
+        for row in range(rows)
+    ]
 
 
 def dataset(rows=24, bad=None):
@@ -58,7 +61,9 @@ def masked_lm():
 
 def gpt2(**settings):
     ids = {"bos_token_id": 2, "eos_token_id": None, "pad_token_id": 0}
-    return GPT2LMHeadModel(GPT2Config(vocab_size=VOCABULARY, n_positions=16, n_embd=8, n_layer=1, n_head=2, **{**ids, **settings}))
+    return GPT2LMHeadModel(
+        GPT2Config(vocab_size=VOCABULARY, n_positions=16, n_embd=8, n_layer=1, n_head=2, **{**ids, **settings})
+    )
 
 
 def arguments(**settings):
@@ -72,7 +77,9 @@ def trainer(model, data, kind=Trainer, eval_dataset=None, collator=None, **setti
 
 
 def loader(data, **options):
-    return DataLoader(data.remove_columns("text"), batch_size=4, collate_fn=DataCollatorWithPadding(tokenizer()), **options)
+    return DataLoader(
+        data.remove_columns("text"), batch_size=4, collate_fn=DataCollatorWithPadding(tokenizer()), **options
+    )
 
 
 def notebook(*cells, device="cpu", extension=True):

@@ -98,6 +98,9 @@ class Evidence:
                     found.append(reader.sample([*rest[start : start + size], *reader.first.rows][:size]))
         return found
 
+    def reader_of(self, split: Split | None) -> Reader | None:
+        return next((reader for reader in self.readers if reader.split is split), None)
+
     def samples_of(self, reader: Reader) -> list[Sample]:
         return [sample for sample in self.samples if sample.split is reader.split]
 
@@ -182,7 +185,7 @@ class Evidence:
         for place in ("cpu", "device") if self.incident and self.incident.device_is_dead else ("cpu",):
             try:
                 options = (self.record.buffer_values, self.progress.say, UNASKED_REPLAY_SECONDS)
-                self.real_replay = replay_in_process(trial.model, trial.step.real_program, place, *options)  # type: ignore[arg-type]
+                self.real_replay = replay_in_process(trial.model, trial.step.real_program, place, *options)
             except UsageError as error:
                 self.skip(f"a replay with real kernels ({error})")
                 break
@@ -221,6 +224,9 @@ class Evidence:
 
     def replay_step(self, step: Step, outcome: Outcome | None = None) -> Trial:
         trial, fetch = self._try(step.program, step.model(), outcome), self.record.fetches.get(step)
+        if self.trainer is not None and not trial.program.calls_model and not trial.outcome.faults:
+            # The call was out of sight: inside compiled code, or made on `forward` or on a part of the model.
+            trial = self._try(program_for(self.subject, step.fields, step.recorded.training))
         trial.step, (trial.split, trial.rows) = step, self.source_of(step)
         trial.keys = loader_keys(step.fields, fetch.fields) if fetch is not None else {}
         return trial
@@ -232,13 +238,12 @@ class Evidence:
             return replay(model, program, self.record.buffer_values)
 
         outcome = outcome or run(program)
-        if outcome.error is not None and not outcome.faults:
-            # The user's own class may remap ids, so there a range check counts only after an index error.
-            if not is_users(models.own_class(models.task_model(model))) or (
-                self.incident and self.incident.is_about_an_index
-            ):
-                too_long = direct.length_fault(model, program, outcome, run)
-                outcome.faults = [too_long] if too_long else direct.value_faults(model, program.fields, outcome)
+        # The user's own class may remap ids, so there a range check counts only after an index error.
+        conventional = not is_users(models.own_class(models.task_model(model)))
+        after_index_error = self.incident is not None and self.incident.is_about_an_index
+        if outcome.error is not None and not outcome.faults and (conventional or after_index_error):
+            too_long = direct.length_fault(model, program, outcome, run)
+            outcome.faults = [too_long] if too_long else direct.value_faults(model, program.fields, outcome)
         return Trial(model, program, outcome)
 
 

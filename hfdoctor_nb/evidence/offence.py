@@ -46,7 +46,7 @@ class Offence:
         """Which rule the fault belongs to."""
         fault, table = self.fault, models.token_table(self.trial.model)
         if fault.kind in ("position", "slots", "probability"):
-            return fault.kind  # type: ignore[return-value]
+            return fault.kind
         as_tokens = table is not None and fault.limit == models.rows_of(table)
         if fault.op == "embedding" and (as_tokens or fault.field in limits.TOKEN_FIELDS):
             if fault.kind == "constant" or self._is_start_token:
@@ -56,16 +56,22 @@ class Offence:
             return "other"
         if fault.op not in _LOSSES and self.value == IGNORE_INDEX:
             return "ignored"
-        ids, is_head = self.trial.fields.get("input_ids"), isinstance(self.module, nn.Linear)
-        if ids is not None and fault.limit == ids.shape[-1] and self.value > 0 and self.position is None:
-            if not is_head or models.rows_of(self.module) != fault.limit:
-                return "other"  # The classes are places in the sequence, as in question answering.
+        if self._chooses_a_place:
+            return "other"
         if fault.op in _LOSSES or fault.field in limits.LABEL_FIELDS:
             of_vocabulary = as_tokens or (
                 self.module is not None and self.module is models.vocabulary_head(self.trial.model)
             )
             return "token" if of_vocabulary and self.value >= 0 and self.position is not None else "label"
         return "other"
+
+    @property
+    def _chooses_a_place(self) -> bool:
+        """Whether the classes are places in the sequence, as in question answering."""
+        ids = self.trial.fields.get("input_ids")
+        head_is_the_limit = isinstance(self.module, nn.Linear) and models.rows_of(self.module) == self.limit
+        past_the_end = ids is not None and self.limit == ids.shape[-1] and self.value > 0
+        return past_the_end and self.position is None and not head_is_the_limit
 
     @property
     def _is_start_token(self) -> bool:

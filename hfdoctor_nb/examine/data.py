@@ -30,7 +30,7 @@ def split_view(evidence: Evidence, reader: Reader) -> SplitView:
             )
         elif field == "labels" and summary.distinct and models.vocabulary_head(model) is None:
             usual = limits.usual_range(model, field)
-            limit = next((each.limit for each in evidence.offences("label")), usual and usual.high)
+            limit = next((each.limit for each in evidence.offences("label")), usual.high if usual else None)
             counts = Counter({value: number for value, number in summary.distinct.items() if value != IGNORE_INDEX})
             histograms += [_histogram(field, "label", counts, limit)] * bool(counts)
     return SplitView(reader.split.name, survey.rows_read, reader.split.size, survey.complete, tuple(histograms))

@@ -122,7 +122,7 @@ def _batches(evidence: Evidence, found: list[Verdict]) -> tuple[BatchView, ...]:
     subject, views = evidence.subject, []
     trials = _shown_trials(evidence, found)
     for trial in trials[: MOST_BATCHES_SHOWN - 1]:
-        reader = next((each for each in evidence.readers if each.split is trial.split), None)
+        reader = evidence.reader_of(trial.split)
         offenders = (offender for each in found if each.claim.trial is trial for offender in each.claim.offenders)
         if trial.step is None:
             title = f"Dry run, {trial.split.name} data" if trial.split else "The given batch"
@@ -136,7 +136,7 @@ def _batches(evidence: Evidence, found: list[Verdict]) -> tuple[BatchView, ...]:
     for step in reversed(evidence.record.steps):
         if len(views) < MOST_BATCHES_SHOWN and all(trial.step is not step for trial in trials):
             split, rows = evidence.source_of(step)
-            reader = next((each for each in evidence.readers if each.split is split), None)
+            reader = evidence.reader_of(split)
             views.append(batches.batch_view(subject, f"Step {step.number}", step.fields, reader, rows))
     return tuple(view for view in views if view.fields)
 

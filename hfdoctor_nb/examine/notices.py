@@ -38,6 +38,7 @@ def notices(evidence: Evidence) -> tuple[str, ...]:
     )
     if dead and in_notebook():
         return (
-            "The device is dead, and its weights are lost. Restart the kernel, then make the change below; `%hfdoctor last` will show this again.",
+            "The device is dead, and its weights are lost. Restart the kernel, then make the change below; "
+            "`%hfdoctor last` will show this again.",
         )
     return ()

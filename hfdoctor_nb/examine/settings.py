@@ -73,8 +73,8 @@ def _settings(subject: Subject) -> list[Setting]:
             _row(title, own, given, live, _differ(own, own if own in _as_list(given) else _as_list(given)[0], live))
         )
     capacity = min((limits.usual_capacity(model, each) for each in positions), default=None)
-    longest, name = length_limit(tokenizer), models.position_setting(model)
-    stated = name and models.setting(model, name)
+    longest, setting = length_limit(tokenizer), models.position_setting(model)
+    stated = setting and models.setting(model, setting)
     stale = stated and positions and stated > max(map(models.rows_of, positions))
     found.append(
         _row("Maximum length", longest, stated, capacity, stale or (longest and capacity and longest > capacity))

@@ -60,7 +60,8 @@ def verdicts(evidence: Evidence) -> list[Verdict]:
         evidence.settle()
     found = _ranked(_run(usual, evidence))
     causes = [each for each in found if _explains_error(each, evidence)]
-    if not causes and incident.device_is_dead:  # Another batch than the recorded one may have done it.
+    unrecorded = evidence.failure is None and evidence.trainer is not None and incident.is_about_an_index
+    if not causes and (incident.device_is_dead or unrecorded):  # Then a dry run's fault is the likely one.
         causes = [each for each in found if each.rule.family == "index"]
     causes = causes or (_run(last_resorts, evidence) if incident.is_about_an_index else [])
     return causes and causes + [each for each in found if all(each is not cause for cause in causes)]

@@ -21,8 +21,14 @@ class CellHook:
     def __init__(self, shell: Any) -> None:
         self._shell = shell
         self._earlier_error = _last_error()
+        self._unseen = id(self._earlier_error)
         # What `%%hfdoctor` wants shown if the cell gives no report of its own.
         self.otherwise: Callable[[], Examination | None] | None = None
+
+    def unseen_error(self) -> BaseException | None:
+        """The last error, once, if it dates from before the extension was loaded."""
+        unseen, self._unseen = self._unseen, 0
+        return _last_error() if id(_last_error()) == unseen and session.latest is None else None
 
     def before_cell(self, info: Any = None) -> None:
         if _cells_running() > 1:

@@ -68,9 +68,11 @@ class DoctorMagics(Magics):
     def _examine(self, line: str, fresh: bool = False) -> Examination | None:
         expression, options = arguments.split(line, _GIVEN, ("full",))
         namespace = self.shell.user_ns
-        if not (expression or options or fresh) and (failure := session.open_failure) is not None:
-            session.last_report = failure.report
-            return failure
+        if not (expression or options or fresh):
+            unseen = self._hook.unseen_error()
+            if failure := session.conclude(unseen) if unseen is not None else session.open_failure:
+                session.last_report = failure.report
+                return failure
         given = {name: arguments.evaluate(options[name], namespace) for name in _GIVEN if name in options}
         target = arguments.evaluate(expression, namespace) if expression else None
         if "torch" not in sys.modules and expression:

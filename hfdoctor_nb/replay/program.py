@@ -71,6 +71,10 @@ class Program:
         return dataclasses.replace(self, fields=fields)
 
     @property
+    def calls_model(self) -> bool:
+        return any(op.function is None for op in self.ops)
+
+    @property
     def model_inputs(self) -> list[str]:
         """The fields that the model itself receives."""
         calls = [(op.args, op.kwargs) for op in self.ops if op.function is None]
@@ -118,7 +122,9 @@ class TrainerProgram(Program):
             return _loss_in(model(**inputs))
         # SFTTrainer's fused loss checks no label. The plain one shows what a label should have been.
         plain = models.is_a(double, "SFTTrainer") and not trainers.overrides(double, "compute_loss")
-        owner = next(base for base in type(double).__mro__ if base.__name__ == "Trainer") if plain else type(double)
+        owner: Any = (
+            next(base for base in type(double).__mro__ if base.__name__ == "Trainer") if plain else type(double)
+        )
         return owner.compute_loss(double, model, inputs)
 
 

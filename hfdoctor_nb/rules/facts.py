@@ -16,6 +16,7 @@ from hfdoctor_nb.subject.subject import held_by
 from hfdoctor_nb.subject.tensors import IGNORE_INDEX
 
 NO_GRADIENT = r"No inf checks|does not require grad|empty parameter list|none of the inputs have requires_grad"
+EMPTY_BATCH = r"batch received was empty|No columns in the dataset|out of bounds for size 0"
 UNCOLLATABLE = (
     r"Unable to create tensor|expected sequence of length|equal size|too many dimensions|inhomogeneous"
     r"|Could not infer dtype|must be real number|NoneType|invalid data type|cannot be interpreted|must contain"

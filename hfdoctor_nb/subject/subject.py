@@ -15,6 +15,7 @@ from hfdoctor_nb.subject import models, trainers
 from hfdoctor_nb.subject.names import Names
 from hfdoctor_nb.subject.reach import reachable
 from hfdoctor_nb.subject.splits import Split, is_arrow
+from hfdoctor_nb.subject.tensors import fields_of
 from hfdoctor_nb.subject.tokenizers import as_tokenizer
 
 
@@ -38,6 +39,10 @@ class Subject:
         subject = cls(names, batch=batch, tokenizer=as_tokenizer(tokenizer))
         if tokenizer is not None and subject.tokenizer is None:
             raise UsageError(f"The tokenizer must be a tokenizer or a processor, not {_kind(tokenizer)}.")
+        if batch is not None and not fields_of(batch):
+            raise UsageError(
+                f"The batch must hold tensors, as `return_tensors='pt'` gives, and {_kind(batch)} has none."
+            )
         if trainers.is_trainer(target):
             subject._take_trainer(target)
         elif models.is_a(target, "Pipeline") and isinstance(getattr(target, "model", None), nn.Module):

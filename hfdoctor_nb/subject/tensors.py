@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 
@@ -29,11 +29,11 @@ class Spec:
 Fields = dict[str, Any]  # name -> host tensor or Spec
 
 
-def is_integer(value: Any) -> bool:
+def is_integer(value: Any) -> TypeGuard[torch.Tensor]:
     return isinstance(value, torch.Tensor) and not (value.dtype.is_floating_point or value.dtype.is_complex)
 
 
-def is_float(value: Any) -> bool:
+def is_float(value: Any) -> TypeGuard[torch.Tensor]:
     return isinstance(value, torch.Tensor) and value.dtype.is_floating_point
 
 

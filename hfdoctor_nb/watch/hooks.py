@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
-from torch.utils.data.dataloader import _BaseDataLoaderIter
+from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter
 
 from hfdoctor_nb.subject.isolation import looking
 from hfdoctor_nb.watch.chronicler import Chronicler
@@ -52,7 +52,7 @@ class Hooks:
 
     def _attach_to_torch(self) -> None:
         observe, loaders = functools.partial(self._patches.observe, wanted=self._outside_model), self.recorder.loaders
-        observe(_BaseDataLoaderIter, "__init__", before=loaders.started)
+        observe(DataLoader, "_get_iterator", after=loaders.made)
         observe(_BaseDataLoaderIter, "_reset", before=loaders.started)
         observe(_BaseDataLoaderIter, "_next_index", after=loaders.drew)
         observe(_BaseDataLoaderIter, "__next__", before=self._fetch_begins, after=self._fetch_ends)
@@ -81,7 +81,8 @@ class Hooks:
         self.chronicler.optimizer_steps(optimizer)
 
     def _attach_to_accelerate(self, module: ModuleType) -> None:
-        self._patches.observe(module, "send_to_device", self._wanted, after=self.recorder.loaders.sent)
+        loaders = self.recorder.loaders
+        self._patches.observe(module, "send_to_device", self._wanted, loaders.sending, loaders.sent)
 
     def _attach_to_trainer(self, module: Any) -> None:
         # Not `training_step`, `compute_loss` or the loop: Unsloth rewrites those from their source.

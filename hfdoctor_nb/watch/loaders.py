@@ -42,10 +42,16 @@ class Loaders:
         self.recent: deque[Fetch] = deque()
         self._bytes_held = 0
         self.failed: Origin | None = None  # the batch that a dataset or collator raised on
+        self._under_way: tuple[Fields, Origin | None] | None = None
         self._in_use: Any = None  # `for batch in DataLoader(...)` keeps no reference to its loader
 
     def release(self) -> None:
         self.failed = self._in_use = None
+
+    def made(self, iterator: Any, loader: Any) -> None:
+        """An iterator with workers has started already, and drawn its first batches."""
+        if iterator is not None and not hasattr(iterator, "_hfdoctor"):
+            self.started(iterator, loader)
 
     def started(self, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
         iterator._hfdoctor = _Progress(weakref.ref(loader))
@@ -73,19 +79,23 @@ class Loaders:
         while len(self.recent) > MOST_BATCHES or self._bytes_held > MOST_BYTES:
             self._bytes_held -= self.recent.popleft().size
 
-    def sent(self, moved: Any, batch: Any, *args: Any, **kwargs: Any) -> None:
-        """accelerate has put a batch on the device, perhaps many steps before the model will see it."""
-        fetch = next((each for each in reversed(self.recent) if each.batch_id == id(batch) and not each.sent), None)
+    def sending(self, batch: Any, *args: Any, **kwargs: Any) -> None:
+        """accelerate is about to put a batch on the device, perhaps many steps before the model will see it."""
+        unsent = [each for each in reversed(self.recent) if not each.sent]
+        fetch = next((each for each in unsent if each.batch_id == id(batch)), None)
+        self._under_way = None
         if fetch is not None:
-            fields, origin = fetch.fields, fetch.origin
-        elif _several_processes():
-            return  # A dispatcher is about to overwrite these tensors with those of the first process.
-        else:  # A dispatcher sends a copy of what the loader yielded last.
+            self._under_way = fetch.fields, fetch.origin
+        elif not _several_processes():  # There a dispatcher overwrites these tensors with the first process's.
+            # A dispatcher sends a copy of what its loader yielded.
             fields = {name_of(path): host_copy(tensor) for path, tensor in leaves(batch) if tensor.is_cpu}
-            fetch = self.recent[-1] if self.recent else None
-            origin = fetch.origin if fetch else None
+            fetch = self.fetch_holding(fields)
+            self._under_way = fields, fetch.origin if fetch else None
         if fetch is not None:
             fetch.sent = True
+
+    def sent(self, moved: Any, *args: Any, **kwargs: Any) -> None:
+        (fields, origin), self._under_way = self._under_way or ({}, None), None
         for path, tensor in leaves(moved):
             if (host := fields.get(name_of(path))) is not None:
                 self._twins.add(tensor, host, origin)
@@ -131,7 +141,7 @@ def _several_processes() -> bool:
 
 
 def _rows(iterator: Any, progress: _Progress, tensors: list[tuple[str, torch.Tensor]]) -> tuple[int, ...] | None:
-    drawn = progress.drawn.popleft() if progress.drawn else None
+    drawn: Any = progress.drawn.popleft() if progress.drawn else None
     if not isinstance(iterator._dataset, IterableDataset):
         indices = drawn if isinstance(drawn, list | tuple) else [drawn]
         try:

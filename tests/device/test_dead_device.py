@@ -11,7 +11,9 @@ def first_location(shell):
 
 @pytest.mark.parametrize("settings", ["", "gradient_accumulation_steps=3, dataloader_num_workers=2"])
 def test_a_trainers_bad_row_is_found_with_the_device_dead(device, settings):
-    shell = tiny.notebook(GUARD_OFF, f"trainer = tiny.trainer(tiny.classifier(), tiny.dataset(bad={{13: 2}}), {settings})")
+    shell = tiny.notebook(
+        GUARD_OFF, f"trainer = tiny.trainer(tiny.classifier(), tiny.dataset(bad={{13: 2}}), {settings})"
+    )
     shell.must_fail("trainer.train()")
     assert tiny.is_dead(device)
     location = first_location(shell)
@@ -38,7 +40,9 @@ def test_a_later_cell_is_told_that_the_device_is_already_dead(device):
 
 
 def test_a_library_error_that_masks_an_assert_is_seen_through(device):
-    masked = "try:\n    trainer.train()\nexcept RuntimeError:\n    pass\nraise RuntimeError('CUBLAS_STATUS_NOT_INITIALIZED')"
+    masked = (
+        "try:\n    trainer.train()\nexcept RuntimeError:\n    pass\nraise RuntimeError('CUBLAS_STATUS_NOT_INITIALIZED')"
+    )
     shell = tiny.notebook(GUARD_OFF, tiny.BAD_TRAINER)
     shell.must_fail("raise RuntimeError('CUBLAS_STATUS_NOT_INITIALIZED')")
     assert shell.report() is None

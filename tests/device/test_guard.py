@@ -38,7 +38,9 @@ def test_a_loss_outside_the_model_is_guarded(device, loop, value):
 
 
 def test_generation_is_stopped_at_the_end_of_the_table_and_not_before(device):
-    shell = tiny.notebook("model, prompt = tiny.gpt2().to(DEVICE).eval(), torch.full((1, 10), 5).to(DEVICE)", device=device)
+    shell = tiny.notebook(
+        "model, prompt = tiny.gpt2().to(DEVICE).eval(), torch.full((1, 10), 5).to(DEVICE)", device=device
+    )
     shell.must_run("first = int(model.generate(prompt, max_new_tokens=7)[0, 10])")
     shell.must_run("model.generate(prompt, max_new_tokens=50, eos_token_id=first)")
     shell.must_fail("model.generate(prompt, max_new_tokens=8)", "BatchError")
@@ -54,9 +56,13 @@ def test_a_pipeline_is_guarded(device):
 
 
 WRAPPERS = {
-    "peft": "from peft import LoraConfig, get_peft_model\nmodel = get_peft_model(model, LoraConfig(task_type='SEQ_CLS'))",
+    "peft": (
+        "from peft import LoraConfig, get_peft_model\nmodel = get_peft_model(model, LoraConfig(task_type='SEQ_CLS'))"
+    ),
     "checkpointing": "model.gradient_checkpointing_enable()\nmodel.train()",
-    "data parallel": "model = torch.nn.DataParallel(model)",
+    "data parallel": (
+        "model = torch.nn.DataParallel(model)\nif DEVICE != 'cuda': model.device_ids = []  # no scatter there"
+    ),
 }
 
 
@@ -128,7 +134,10 @@ trainer = tiny.trainer(model, tiny.dataset().remove_columns("label"), collator=c
 {examine}
 trainer.train()
 """,
-    "loop": "torch.manual_seed(1)\n" + tiny.loop_set_up().replace("{", "{{").replace("}", "}}") + "\n{examine}\n" + tiny.LOOP,
+    "loop": "torch.manual_seed(1)\n"
+    + tiny.loop_set_up().replace("{", "{{").replace("}", "}}")
+    + "\n{examine}\n"
+    + tiny.LOOP,
 }
 
 
@@ -161,4 +170,5 @@ def test_watching_adds_no_sync_under_a_trainer_and_one_for_each_call_elsewhere(d
 
     without = {cell: syncs(cell) for cell in cells}
     shell.must_run("%load_ext hfdoctor")
-    assert [syncs(cell) - without[cell] for cell in cells] == list(cells.values())
+    added = [syncs(cell) - without[cell] for cell in cells]
+    assert added == list(cells.values()), added

@@ -22,7 +22,10 @@ def test_a_fix_is_in_the_users_names_and_is_applied_only_when_asked():
 
 
 def test_a_loops_own_optimizer_follows_the_new_head():
-    groups = "optimizer = torch.optim.AdamW([{'params': model.bert.parameters()}, {'params': model.classifier.parameters()}])"
+    groups = (
+        "optimizer = torch.optim.AdamW([{'params': model.bert.parameters()}, {'params': "
+        "model.classifier.parameters()}])"
+    )
     shell = tiny.notebook(tiny.loop_set_up({20: 2}), groups)
     shell.must_fail(tiny.LOOP)
     assert shell.report().fixes[0].verified
@@ -37,13 +40,21 @@ def test_a_fix_that_fails_halfway_leaves_things_as_they_were():
 
     shell = tiny.notebook(TOO_FEW_CLASSES, "%hfdoctor tuner")
     report, net, rows = shell.report(), shell.user_ns["net"], shell.user_ns["rows"]
-    more = "\nrows = tuner.train_dataset = None\nnet.resize_token_embeddings(30)\ntuner.processing_class.add_tokens(['x'])\n1 / 0"
+    more = (
+        "\nrows = tuner.train_dataset = "
+        "None\nnet.resize_token_embeddings(30)\ntuner.processing_class.add_tokens(['x'])\n1 / 0"
+    )
     fix = dataclasses.replace(report.fixes[0], code=report.fixes[0].code + more)
-    session.latest.report = dataclasses.replace(report, findings=(dataclasses.replace(report.findings[0], fixes=(fix,)),))
+    session.latest.report = dataclasses.replace(
+        report, findings=(dataclasses.replace(report.findings[0], fixes=(fix,)),)
+    )
     weights = tiny.weights_of(net)
     assert "as it was" in shell.printed_by("%hfdoctor fix")
     assert shell.user_ns["rows"] is rows is shell.user_ns["tuner"].train_dataset
-    assert tiny.same_weights(weights, tiny.weights_of(net)) and (net.config.num_labels, net.config.vocab_size) == (2, 17)
+    assert tiny.same_weights(weights, tiny.weights_of(net)) and (net.config.num_labels, net.config.vocab_size) == (
+        2,
+        17,
+    )
     assert len(shell.user_ns["tuner"].processing_class) == 17
 
 
@@ -64,7 +75,9 @@ def test_a_fix_is_not_verified_if_the_failed_cell_would_undo_it():
 
 def test_a_column_name_is_quoted_as_data():
     name = "label'); import os; os._exit(9) #\n{0}"
-    shell = tiny.notebook(f"rows = tiny.dataset().rename_column('label', {name!r})\ntrainer = tiny.trainer(tiny.classifier(), rows)")
+    shell = tiny.notebook(
+        f"rows = tiny.dataset().rename_column('label', {name!r})\ntrainer = tiny.trainer(tiny.classifier(), rows)"
+    )
     shell.must_fail("trainer.train()")
     shell.must_run("%hfdoctor fix")
     shell.must_run("trainer.train()")

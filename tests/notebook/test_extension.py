@@ -69,7 +69,13 @@ def test_healthy_runs_and_unrelated_errors_print_nothing():
     shell = tiny.notebook("trainer = tiny.trainer(tiny.classifier(), tiny.dataset())", tiny.loop_set_up())
     callback = "from transformers import TrainerCallback\nclass Own(TrainerCallback):\n"
     callback += "    def on_step_end(self, *a, **k): assert False, 'mine'\ntrainer.add_callback(Own())\ntrainer.train()"
-    unrelated = ["typo", "assert 1 == 2", "[][0]", tiny.LOOP + "torch.ones(2)[torch.tensor(5)]", "torch.ones(2) @ torch.ones(3)"]
+    unrelated = [
+        "typo",
+        "assert 1 == 2",
+        "[][0]",
+        tiny.LOOP + "torch.ones(2)[torch.tensor(5)]",
+        "torch.ones(2) @ torch.ones(3)",
+    ]
     for cell in ["trainer.train()", tiny.LOOP, *unrelated, callback]:
         assert "hfdoctor" not in shell.printed_by(cell), cell
         assert shell.report() is None, cell

@@ -39,11 +39,18 @@ def test_any_expression_is_examined_and_a_subcommand_wins_over_a_variable():
 
 
 def test_a_model_is_examined_with_a_given_batch_or_dataset():
-    batch = "batch = words(['the fox', 'the owl sings'], padding=True, return_tensors='pt')\nbatch['input_ids'][1, 2] = 99"
+    batch = (
+        "batch = words(['the fox', 'the owl sings'], padding=True, return_tensors='pt')\nbatch['input_ids'][1, 2] = 99"
+    )
     shell = tiny.notebook("model, words = tiny.classifier(), tiny.tokenizer()", batch)
     shell.must_run("%hfdoctor model --batch batch --tokenizer words")
     location = shell.problems()[0]["location"]
-    assert (location["field"], location["batch_row"], location["position"], location["value"]) == ("input_ids", 1, 2, 99)
+    assert (location["field"], location["batch_row"], location["position"], location["value"]) == (
+        "input_ids",
+        1,
+        2,
+        99,
+    )
     shell.must_run("%hfdoctor model --dataset tiny.dataset(bad={3: 2, 20: 2})")
     assert shell.problems()[0]["location"]["dataset_rows"] == [3, 20]
 

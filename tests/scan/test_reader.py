@@ -44,9 +44,15 @@ def test_a_scan_agrees_with_reading_every_row_in_python(rows, seed, form):
 
 
 def test_a_memory_mapped_dataset_with_nulls_and_nans_is_read(tmp_path):
-    Dataset.from_dict({"x": [1.0, None, float("nan"), 2.0], "y": [[1], [None, 2], None, [3]]}).save_to_disk(str(tmp_path))
+    Dataset.from_dict({"x": [1.0, None, float("nan"), 2.0], "y": [[1], [None, 2], None, [3]]}).save_to_disk(
+        str(tmp_path)
+    )
     columns = reader_of(load_from_disk(str(tmp_path)).filter(lambda row: row["x"] != 1.0)).survey.columns
-    assert (columns["x"].missing.listed, columns["x"].non_finite.listed, columns["y"].missing.listed) == ((0,), (1,), (0, 1))
+    assert (columns["x"].missing.listed, columns["x"].non_finite.listed, columns["y"].missing.listed) == (
+        (0,),
+        (1,),
+        (0, 1),
+    )
 
 
 def test_every_row_at_fault_is_counted_beyond_the_cap_on_the_list():
@@ -83,7 +89,10 @@ def test_a_one_shot_iterator_is_never_consumed():
     import hfdoctor
 
     rows = iter(tiny.dataset())
-    reports = [hfdoctor.diagnose(tiny.classifier(), dataset=rows), hfdoctor.diagnose(tiny.trainer(tiny.classifier(), Wrapping(rows), max_steps=1))]
+    reports = [
+        hfdoctor.diagnose(tiny.classifier(), dataset=rows),
+        hfdoctor.diagnose(tiny.trainer(tiny.classifier(), Wrapping(rows), max_steps=1)),
+    ]
     assert len(list(rows)) == 24 and all("only once" in report.skipped[0] for report in reports)
 
 
@@ -113,8 +122,15 @@ def test_an_examination_leaves_the_random_state_the_data_and_the_model_as_they_w
     trainer = tiny.trainer(model, data, collator=popping)
 
     def state():
-        generators = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist(), data.generator.bit_generator.state
-        return repr((generators, data.reads, data.rows, vars(model.config), model, model.training, vars(trainer).keys()))
+        generators = (
+            random.getstate(),
+            np.random.get_state()[1].tolist(),
+            torch.get_rng_state().tolist(),
+            data.generator.bit_generator.state,
+        )
+        return repr(
+            (generators, data.reads, data.rows, vars(model.config), model, model.training, vars(trainer).keys())
+        )
 
     before, weights = state(), tiny.weights_of(model)
     assert hfdoctor.diagnose(trainer).findings[0].fixes[0].verified

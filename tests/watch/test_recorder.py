@@ -76,7 +76,9 @@ kept = train()
 @pytest.mark.parametrize("workers", [0, 1])
 def test_a_streams_rows_are_counted(workers):
     stream = "data = tiny.dataset(bad={17: 2}).remove_columns('text').to_iterable_dataset()"
-    shell = tiny.notebook(stream, f"trainer = tiny.trainer(tiny.classifier(), data, max_steps=6, dataloader_num_workers={workers})")
+    shell = tiny.notebook(
+        stream, f"trainer = tiny.trainer(tiny.classifier(), data, max_steps=6, dataloader_num_workers={workers})"
+    )
     shell.must_fail("trainer.train()")
     assert (shell.problems()[0]["location"]["dataset_row"], shell.problems()[0]["location"]["step"]) == (17, 5)
 
@@ -99,7 +101,10 @@ def test_replicas_that_run_in_threads_are_left_alone_and_the_whole_batch_is_reco
     class Parallel(torch.nn.DataParallel):
         def forward(self, input_ids):
             results = []
-            threads = [threading.Thread(target=lambda part=part: results.append(self.module(part))) for part in input_ids.chunk(2)]
+            threads = [
+                threading.Thread(target=lambda part=part: results.append(self.module(part)))
+                for part in input_ids.chunk(2)
+            ]
             for thread in threads:
                 thread.start()
             for thread in threads:
@@ -143,5 +148,12 @@ model = Model()
     shell = tiny.notebook(model, COMPILED[how], COMPILED_LOOP, "step(torch.tensor([[1, 2], [1, 2]]))")
     assert len(shell.user_ns["graphs"]) == 2  # the model and the loss
     shell.must_fail("step(torch.tensor([[1, 9], [1, 2]]))")
-    if how != "function":  # A call inside compiled code is not seen.
+    if how in ("module", "forward"):  # A call inside compiled code is not seen.
         assert shell.problems()[0]["location"]["value"] == 9
+
+
+@pytest.mark.any_stack
+def test_a_trainers_batch_is_diagnosed_even_if_the_call_is_inside_compiled_code():
+    shell = tiny.notebook(tiny.BAD_TRAINER, "model.compile(backend='eager')")
+    shell.must_fail("trainer.train()")
+    assert shell.problems()[0]["location"]["dataset_row"] == 13

@@ -62,7 +62,8 @@ def _logits(evidence: Evidence, trial: Trial, found: FloatCheck) -> Claim:
     subject = evidence.subject
     source = f"`{found.module}`" if found.module else "a linear layer"
     paragraphs = [
-        f"`binary_cross_entropy` takes probabilities from 0 to 1, and gets the raw output of {source}, with no sigmoid.",
+        f"`binary_cross_entropy` takes probabilities from 0 to 1, and gets the raw output of {source}, "
+        "with no sigmoid.",
         f"The line: `{found.line}`" if found.line else "",
     ]
     holders = [(name, each) for name, each in subject.names.variables.items() if isinstance(each, nn.BCELoss)]

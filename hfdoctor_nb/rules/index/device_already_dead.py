@@ -28,7 +28,8 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     first = evidence.incident and evidence.incident.first_diagnosis
     if first:
         paragraphs = [
-            "This cell failed only because an earlier assert killed the device. Nothing on it works until you restart the kernel.",
+            "This cell failed only because an earlier assert killed the device. Nothing on it works until you "
+            "restart the kernel.",
             f"The first diagnosis, which is the one to mend, was {first}.",
         ]
         remedy = edit("Restart the kernel, load the extension, and see the first diagnosis again", "%hfdoctor last")

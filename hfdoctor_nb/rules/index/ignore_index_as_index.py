@@ -30,7 +30,8 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         op = offence.fault.op
         paragraphs = [
             f"`{op}` takes indices from 0 to {offence.limit - 1}, and was given -100 from `{offence.field}`.",
-            f"Why: only `cross_entropy` has an `ignore_index`. `{op}` looks every value up, so masking afterwards is too late.",
+            f"Why: only `cross_entropy` has an `ignore_index`. `{op}` looks every value up, so masking afterwards "
+            "is too late.",
         ]
         call = _SAFE_CALLS.get(op, "log_probs.gather(-1, safe.unsqueeze(-1))")
         code = f"counted = labels != -100\nsafe = labels.clamp(min=0)\n{call}  # then multiply the loss by `counted`"

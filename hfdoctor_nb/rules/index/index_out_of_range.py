@@ -62,7 +62,10 @@ def _asked(offence: Offence) -> str:
 def _token_types(evidence: Evidence, offence: Offence) -> Claim:
     why = f"Why: the model has `type_vocab_size={offence.limit}`, so it knows {count(offence.limit, 'segment type')}."
     if offence.limit == 1:
-        why += " The tokenizer marks the second text of a pair with 1, but this model tells texts apart by separators alone."
+        why += (
+            " The tokenizer marks the second text of a pair with 1, but this model tells texts apart by "
+            "separators alone."
+        )
         code = rewrite_batches(evidence.subject, offence, lambda each: f"{each} * 0")
         title, lasting = "Give every token segment 0", "Tokenize with `return_token_type_ids=False`."
         remedy = data_remedy(title, code, lasting=lasting) or edit(title, "tokenizer(..., return_token_type_ids=False)")
@@ -73,10 +76,16 @@ def _token_types(evidence: Evidence, offence: Offence) -> Claim:
 
 def _boxes(evidence: Evidence, offence: Offence) -> Claim:
     if offence.value < 0 and offence.shift:
-        why = "Why: the box has a negative width or height. Its corners must be in the order x0, y0, x1, y1, with x0 <= x1 and y0 <= y1."
+        why = (
+            "Why: the box has a negative width or height. Its corners must be in the order x0, y0, x1, y1, with x0 "
+            "<= x1 and y0 <= y1."
+        )
         remedy = edit("Order the corners", "box = [min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)]")
         return about(offence, "a box has its corners swapped", [_asked(offence), why], [remedy])
-    why = f"Why: the model expects `{offence.field}` normalized to a page of 0 to 1000, and this value is off the page or in pixels."
+    why = (
+        f"Why: the model expects `{offence.field}` normalized to a page of 0 to 1000, and this value is off the page "
+        "or in pixels."
+    )
     scale = "box = [1000 * x0 // width, 1000 * y0 // height, 1000 * x1 // width, 1000 * y1 // height]"
     remedies: list[Remedy | None] = [edit("Scale each box by the size of its page", scale)]
     own = offence.own
@@ -106,12 +115,18 @@ def _lengthen(evidence: Evidence, offence: Offence, lasting: str) -> Remedy:
 def _own_table(evidence: Evidence, offence: Offence) -> Claim:
     drop = drop_offending_rows(evidence.subject, offence, "Drop the rows that hold it")
     if offence.value < 0:
-        why = f"Why: a table has no row {offence.value}. pandas gives -1 to a missing category, and -100 means something only to a loss."
+        why = (
+            f"Why: a table has no row {offence.value}. pandas gives -1 to a missing category, and -100 means "
+            "something only to a loss."
+        )
         own_row = edit(
             "Give missing values a row of their own", f"codes = codes + 1  # and nn.Embedding({offence.limit + 1}, ...)"
         )
         return about(offence, f"`{offence.field}` holds a negative index", [_asked(offence), why], [drop, own_row])
-    why = f"Why: this `nn.Embedding` has `num_embeddings={offence.limit}`. It needs the largest value of `{offence.field}` plus one."
+    why = (
+        f"Why: this `nn.Embedding` has `num_embeddings={offence.limit}`. It needs the largest value of "
+        f"`{offence.field}` plus one."
+    )
     longer = _lengthen(evidence, offence, "Build it as `nn.Embedding({rows}, ...)`: the largest value plus one.")
     return about(offence, f"the table for `{offence.field}` is too small", [_asked(offence), why], [longer])
 

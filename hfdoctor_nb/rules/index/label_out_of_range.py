@@ -85,7 +85,10 @@ class _Labels:
         offence, trainer = self.offence, self.evidence.trainer
         holder = offence.refuser if offence.fault.module else "The loss"
         unit = "rows" if offence.fault.op == "embedding" else "classes"
-        asked = f"{holder} has {self.classes} {unit} (0 to {self.classes - 1}), and `{offence.field}` holds {offence.value}."
+        asked = (
+            f"{holder} has {self.classes} {unit} (0 to {self.classes - 1}), and `{offence.field}` holds "
+            f"{offence.value}."
+        )
         fused = trainer is not None and trainers.has_fused_loss(trainer) and not offence.trial.is_failure
         unchecked = "This Trainer's fused loss checks no label: it raises nothing and trains on a wrong target." * fused
         return about(offence, title, [asked, f"Why: {why}", unchecked], remedies)
@@ -203,7 +206,10 @@ class _Labels:
 
     def _unlabelled_split(self, own: Affected) -> Claim:
         subject, split, column = self.evidence.subject, own.reader.split, own.place.column
-        why = f"every {split.name} row is labelled {self.offence.value}, as in a hidden test set, and a loss is computed whenever labels are given."
+        why = (
+            f"every {split.name} row is labelled {self.offence.value}, as in a hidden test set, and a loss is "
+            "computed whenever labels are given."
+        )
         removal = f"{data.dataset_name(subject, split)}.remove_columns({column!r})"
         live = data.each_dataset(subject, [(split, removal if data.can_map(split) and split.name != "train" else None)])
         title, cost = "Predict without the labels", "no loss or metrics for this split"
@@ -218,8 +224,10 @@ class _Labels:
             return None
         where = listing(each.reader.split.name for each in self.offence.with_rows)
         why = (
-            f"label {self.offence.value} occurs only in the {where} data, and never in training. It is often a misspelt "
-            "class that got a number of its own in `label2id`. If it is a real class, raise `num_labels` and train on it too."
+            f"label {self.offence.value} occurs only in the {where} data, and never in training. It is "
+            "often a misspelt "
+            "class that got a number of its own in `label2id`. If it is a real class, raise `num_labels` and "
+            "train on it too."
         )
         drop = drop_offending_rows(self.evidence.subject, self.offence, f"Drop those {where} rows")
         return self._claim(
@@ -250,7 +258,10 @@ class _Labels:
                 f"Build the layer with {classes} outputs, and change any {self.classes} that is written into its loss."
             )
         else:
-            lasting = f"Load the model with `num_labels={classes}` (and `ignore_mismatched_sizes=True` if it has a trained head)."
+            lasting = (
+                f"Load the model with `num_labels={classes}` (and `ignore_mismatched_sizes=True` if it has a "
+                "trained head)."
+            )
         if self.head is None:
             return edit(title, f"num_labels={classes}", cost)
         return Remedy(title, modelling.widen_head(self.evidence.subject, self.head, classes), cost, lasting)

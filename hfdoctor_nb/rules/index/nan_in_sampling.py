@@ -64,7 +64,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         remedy = edit("For the likeliest token every time, decode greedily", "model.generate(..., do_sample=False)")
     elif is_half:
         title = "the model overflows in float16"
-        why = "Why: the weights are float16, which ends at 65,504. Models trained in bfloat16 or float32 often go beyond that."
+        why = (
+            "Why: the weights are float16, which ends at 65,504. Models trained in bfloat16 or float32 often go "
+            "beyond that."
+        )
         code = lines(
             "import torch",
             f"{modelling.model_name(evidence.subject)}.to(torch.bfloat16)  # or .float() on a T4 or P100",

@@ -56,7 +56,8 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         )
         by_hand = edit("Mask a copy, and leave the inputs whole", "labels = input_ids.clone()\nlabels[masked] = -100")
         paragraphs = [
-            f"{offence.refuser} was given id {value} from `{field}`. Only the loss ignores -100; a table has no such row.",
+            f"{offence.refuser} was given id {value} from `{field}`. Only the loss ignores -100; a table has "
+            "no such row.",
             f"Why: {why}.",
         ]
         yield about(offence, f"{value} leaked into `{field}`", paragraphs, [live or by_hand])

@@ -66,12 +66,19 @@ def _reasons(evidence: Evidence, offence: Offence, setting: str) -> Iterator[str
     configured, virtual = models.setting(model, setting), models.virtual_tokens(model)
     reserved = limit - capacity - virtual
     if virtual:
-        yield f"Prompt tuning puts {virtual} virtual tokens (`num_virtual_tokens`) before the text, and they take positions too."
+        yield (
+            f"Prompt tuning puts {virtual} virtual tokens (`num_virtual_tokens`) before the text, and they take "
+            "positions too."
+        )
     if isinstance(configured, int) and configured > limit:
-        yield f"The config says `{setting}={configured}`, but changing it after the model was built does not grow the table."
+        yield (
+            f"The config says `{setting}={configured}`, but changing it after the model was built does not "
+            "grow the table."
+        )
     elif reserved > 0 and configured == limit:
         yield (
-            f"This model starts counting at position {reserved}, after its `padding_idx`, so `{setting}={limit}` holds only {capacity} tokens. "
+            f"This model starts counting at position {reserved}, after its `padding_idx`, so `{setting}={limit}` "
+            f"holds only {capacity} tokens. "
             f"To hold {limit}, it would need {limit + reserved}."
         )
     elif not virtual:
@@ -82,7 +89,10 @@ def _reasons(evidence: Evidence, offence: Offence, setting: str) -> Iterator[str
     elif offence.counts_padding:
         yield f"The text fits; it is the padding that does not. Pad to `max_length={capacity}` at most."
     elif evidence.tokenizer is not None and known is None:
-        yield f"The tokenizer knows no `model_max_length`, so `truncation=True` cuts nothing without `max_length={capacity}`."
+        yield (
+            "The tokenizer knows no `model_max_length`, so `truncation=True` cuts nothing without "
+            f"`max_length={capacity}`."
+        )
     else:
         call = "text_target=..." if offence.field == "labels" else "..."
         yield f"Tokenize with `tokenizer({call}, truncation=True, max_length={capacity})`."
@@ -107,7 +117,8 @@ def _padding_counted(evidence: Evidence, offence: Offence, asked: str, padding_r
     assert isinstance(pad, int)
     rebuild = edit(
         "For a new model: give the config the tokenizer's pad id, and room for its length",
-        f"config.pad_token_id = tokenizer.pad_token_id\nconfig.max_position_embeddings = {length} + config.pad_token_id + 1",
+        f"config.pad_token_id = tokenizer.pad_token_id\nconfig.max_position_embeddings = {length} + "
+        "config.pad_token_id + 1",
     )
     remedies = [_skip_padding(evidence, offence, padding_row), rebuild]
     return about(offence, "padding is counted as text and runs off the position table", [asked, why], remedies)

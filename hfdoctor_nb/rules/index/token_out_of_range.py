@@ -21,6 +21,7 @@ tokenize again.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.evidence.offence import Offence
@@ -56,7 +57,8 @@ def _will_be_drawn(evidence: Evidence) -> Claim | None:
     """A dry run may be lucky with a masking collator. A whole training run will not."""
     table = None if evidence.model is None else models.token_table(evidence.model)
     for split in evidence.subject.splits if table is not None else ():
-        collator, rows = split.collator, models.rows_of(table)
+        collator: Any = split.collator
+        rows = models.rows_of(table)
         draws = getattr(collator, "mlm", False) and getattr(collator, "random_replace_prob", 0.1) > 0
         if (
             draws

@@ -21,6 +21,7 @@ from collections.abc import Iterator
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.evidence.offence import place_in
 from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.report import Basis
 from hfdoctor_nb.rules.claim import Claim
 
 LAST_RESORT = True
@@ -46,7 +47,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     elif trial is None:
         what = "No batch was recorded before the error, so there was nothing to replay."
     else:
-        what = "The last batch replays cleanly. That proves little: trained weights and random draws are not the same in a replay."
+        what = (
+            "The last batch replays cleanly. That proves little: trained weights and random draws are not the same "
+            "in a replay."
+        )
     late = "The traceback's line is probably not the faulty one, since a device reports late." * incident.device_is_dead
     remedy = edit(
         "Restart, and put this before the first import of torch, so that the traceback is exact",
@@ -54,7 +58,7 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         "slows the device down",
     )
     location = place_in(trial, None, None, None, module=module or None) if trial is not None else None
-    basis = "reproduced" if failed else "observed"
+    basis: Basis = "reproduced" if failed else "observed"
     yield Claim(
         "an op refused its input, and the cause is unknown",
         [what, late],
@@ -63,4 +67,4 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         basis,
         location,
         trial=trial,
-    )  # type: ignore[arg-type]
+    )

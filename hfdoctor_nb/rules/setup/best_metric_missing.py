@@ -49,7 +49,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         if trainer.compute_metrics is None
         else "With your `compute_metrics`, evaluation"
     )
-    why = f"`metric_for_best_model` is `{wanted}`. {source} gives {code_listing(available) or 'no loss, since it finds no labels'}."
+    why = (
+        f"`metric_for_best_model` is `{wanted}`. {source} gives "
+        f"{code_listing(available) or 'no loss, since it finds no labels'}."
+    )
     own = [name for name in available if not name.endswith("loss")]
     args = f"{modelling.trainer_name(evidence.subject)}.args"
     remedies = [edit("Or return it from `compute_metrics`", f"return {{{wanted!r}: ...}}")]

@@ -37,7 +37,8 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         return
     paragraphs = [
         "Gradient checkpointing is on, and the layers inside it get no gradient.",
-        "Why: the embeddings are frozen, and reentrant checkpointing builds a graph only if its input needs a gradient.",
+        "Why: the embeddings are frozen, and reentrant checkpointing builds a graph only if its input "
+        "needs a gradient.",
     ]
     call = f"{modelling.pretrained_name(evidence.subject)}.enable_input_require_grads()"
     lasting = "Keep this line, or pass `gradient_checkpointing_kwargs={'use_reentrant': False}`."

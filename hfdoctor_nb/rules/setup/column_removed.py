@@ -22,11 +22,12 @@ from collections.abc import Iterator
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.fixes import modelling
 from hfdoctor_nb.fixes.remedy import Remedy
+from hfdoctor_nb.rules import facts
 from hfdoctor_nb.rules.claim import Claim
 from hfdoctor_nb.scan.reader import Reader
 from hfdoctor_nb.wording import code_listing
 
-RAISES = r"KeyError|No columns in the dataset|out of bounds for size 0|batch received was empty|input_ids"
+RAISES = rf"{facts.EMPTY_BATCH}|KeyError|input_ids"
 RANK = 12
 
 

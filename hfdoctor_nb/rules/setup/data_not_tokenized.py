@@ -30,7 +30,7 @@ from hfdoctor_nb.subject import models, trainers
 from hfdoctor_nb.subject.splits import is_arrow
 from hfdoctor_nb.wording import code_listing
 
-RAISES = rf"No columns in the dataset|out of bounds for size 0|was empty|input_ids|inputs_embeds|keyword|{facts.UNCOLLATABLE}"
+RAISES = rf"{facts.EMPTY_BATCH}|input_ids|inputs_embeds|keyword|{facts.UNCOLLATABLE}"
 RANK = 14
 
 
@@ -42,7 +42,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         return
     reader = raw[0]
     columns = f"The {reader.split.name} data has {code_listing(reader.first_row)}, but no `input_ids`."
-    why = "Why: it was never tokenized, or the result of `.map(...)` was not the dataset that was passed. A collator only pads."
+    why = (
+        "Why: it was never tokenized, or the result of `.map(...)` was not the dataset that was passed. A "
+        "collator only pads."
+    )
     by_hand = edit(
         "Tokenize it", "dataset = dataset.map(lambda rows: tokenizer(rows['text'], truncation=True), batched=True)"
     )

@@ -27,7 +27,10 @@ from hfdoctor_nb.rules.claim import Claim
 
 def check(evidence: Evidence) -> Iterator[Claim]:
     if facts.fp16_is_left_over(evidence):
-        why = "The arguments say `fp16=False`, but the Trainer runs in fp16: `ACCELERATE_MIXED_PRECISION=fp16` is in the environment, where an earlier `fp16=True` leaves it."
+        why = (
+            "The arguments say `fp16=False`, but the Trainer runs in fp16: `ACCELERATE_MIXED_PRECISION=fp16` is in "
+            "the environment, where an earlier `fp16=True` leaves it."
+        )
         title = "Remove the variable, or restart, then build the arguments and the Trainer again"
         remedy = edit(title, "import os\nos.environ.pop('ACCELERATE_MIXED_PRECISION')")
         yield Claim("`fp16=False` is ignored", [why], [remedy], severity="warning")

@@ -38,7 +38,8 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     if half := [parameter.dtype for parameter in trainable(evidence.model).values() if parameter.dtype in refused]:
         kind = str(half[0]).removeprefix("torch.")
         paragraphs = [
-            f"{len(half):,} trainable parameters are {kind}, and fp16 training uses a gradient scaler, which refuses them.",
+            f"{len(half):,} trainable parameters are {kind}, and fp16 training uses a gradient scaler, which "
+            "refuses them.",
             "Why: mixed precision expects float32 weights, and does the conversion to float16 itself.",
         ]
         yield Claim(

@@ -48,7 +48,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             yield _floats_for_classes(evidence, trial, labels, width)
             return
         if is_integer(labels) and one_for_each_class and width > 1 and ((labels == 0) | (labels == 1)).all():
-            why = f"Each row has {width} labels of 0 or 1, which is multi-label classification. Its loss needs floats, and these are integers."
+            why = (
+                f"Each row has {width} labels of 0 or 1, which is multi-label classification. Its loss needs floats, "
+                "and these are integers."
+            )
             yield _claim(
                 evidence, trial, "multi-label targets are integers", why, "float", "multi_label_classification"
             )
@@ -57,7 +60,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
 
 def _floats_for_classes(evidence: Evidence, trial: Trial, labels: torch.Tensor, width: int) -> Claim:
     if (labels == labels.round()).all():
-        why = f"The labels are class numbers stored as floats. For floats the model expects {width} targets a row, as in multi-label classification; a class must be an integer."
+        why = (
+            f"The labels are class numbers stored as floats. For floats the model expects {width} targets a row, as "
+            "in multi-label classification; a class must be an integer."
+        )
         return _claim(evidence, trial, "class labels are floats", why, "long", "single_label_classification")
     why = f"The labels are fractions, as in regression, but the head has {width} outputs."
     remedy = edit(

@@ -28,7 +28,7 @@ from hfdoctor_nb.scan.reader import Reader
 from hfdoctor_nb.subject import models, trainers
 from hfdoctor_nb.wording import code_listing
 
-RAISES = r"did not return a loss|'NoneType' object has no attribute 'backward'|decoder_input_ids|unexpected keyword|KeyError: 'l"
+RAISES = r"did not return a loss|no attribute 'backward'|decoder_input_ids|unexpected keyword|KeyError: 'l"
 RANK = 30
 _SOUNDS_LIKE_A_LABEL = re.compile(r"label|target|class|categor|sentiment|tag|score|rating|star|^y$", re.IGNORECASE)
 _BOOKKEEPING = re.compile(r"(^|_)(id|idx|index|length|mask|ids)$|__index|Unnamed")

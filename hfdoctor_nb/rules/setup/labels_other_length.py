@@ -61,7 +61,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     else:
         found = f"`labels` and `input_ids` differ in length in {data.share(*unequal[0])}."
     if causal:
-        why = "Why: a causal model reads prompt and answer as one sequence, and needs labels of the same length, with -100 over the prompt."
+        why = (
+            "Why: a causal model reads prompt and answer as one sequence, and needs labels of the same length, with "
+            "-100 over the prompt."
+        )
         remedy = _concatenate(evidence, unequal)
     else:
         why = (

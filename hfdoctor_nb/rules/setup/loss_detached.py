@@ -21,6 +21,7 @@ from collections.abc import Iterator
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.evidence.trial import Trial
 from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.report import Basis
 from hfdoctor_nb.rules import facts
 from hfdoctor_nb.rules.claim import Claim
 from hfdoctor_nb.subject.weights import trainable
@@ -47,7 +48,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     elif trial is not None and (line := _cutting_line(trial)):
         why = f"Why: this line detaches it from the graph: `{line}`"
     else:
-        why = "Why: something on the way detaches it: `.detach()`, `.item()`, `argmax`, `torch.tensor(...)` or `torch.no_grad()`."
+        why = (
+            "Why: something on the way detaches it: `.detach()`, `.item()`, `argmax`, `torch.tensor(...)` or "
+            "`torch.no_grad()`."
+        )
     paragraphs = [
         f"{len(learning):,} parameters are trainable, but the loss has a gradient for none of them.",
         why,
@@ -56,8 +60,8 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     remedy = edit(
         "Compute the loss from the logits, outside `no_grad`", "loss = F.cross_entropy(model(**batch).logits, labels)"
     )
-    basis = "reproduced" if replayed else "observed"
-    yield Claim("the loss is cut off from the model", paragraphs, [remedy], basis=basis, trial=replayed)  # type: ignore[arg-type]
+    basis: Basis = "reproduced" if replayed else "observed"
+    yield Claim("the loss is cut off from the model", paragraphs, [remedy], basis=basis, trial=replayed)
 
 
 def _is_cut(trial: Trial) -> bool:

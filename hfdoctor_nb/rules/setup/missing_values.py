@@ -32,7 +32,7 @@ from hfdoctor_nb.scan.survey import Rows
 from hfdoctor_nb.subject.splits import Split, is_arrow
 from hfdoctor_nb.wording import count
 
-_NOT_TEXT = r"TextEncodeInput|TextInputSequence|text input must be of type|Input .* is not valid|specify either `text`|PreTokenized"
+_NOT_TEXT = r"TextEncodeInput|TextInputSequence|text input must be|Input .* is not valid|either `text`|PreTokenized"
 RAISES = rf"{_NOT_TEXT}|{facts.UNCOLLATABLE}"
 RANK = 15
 _WHY = "Why: an empty cell of a CSV file is read as a missing value, and so are the words NA and null."

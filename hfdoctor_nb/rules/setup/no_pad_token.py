@@ -43,7 +43,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     in_config = f"{modelling.pretrained_name(subject)}.config.pad_token_id = {name}.pad_token_id" if has_config else ""
     lasting = "Keep these lines, right after loading the tokenizer and the model."
     if tokenizer is not None and tokenizer.pad_token is None and any(re.search(RAISES, error) for error in errors):
-        why = "Rows of different lengths must be padded to make a batch, and `tokenizer.pad_token` is None. The model's `config.pad_token_id` must be set to match."
+        why = (
+            "Rows of different lengths must be padded to make a batch, and `tokenizer.pad_token` is None. The "
+            "model's `config.pad_token_id` must be set to match."
+        )
         masks_by_id = any(hasattr(split.collator, "mlm") for split in subject.splits)
         if has_config and (masks_by_id or tokenizer.eos_token is None):
             remedy = tokenizing.add_pad_token(subject)
@@ -54,7 +57,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             )
         yield Claim("the tokenizer has no pad token", [why], [remedy], location=Location("pad_token"))
     elif has_config and any(re.search(_CONFIG, error) for error in errors):
-        why = "The model needs `config.pad_token_id` to tell text from padding, and it is None. Setting the tokenizer's `pad_token` does not set it."
+        why = (
+            "The model needs `config.pad_token_id` to tell text from padding, and it is None. Setting the "
+            "tokenizer's `pad_token` does not set it."
+        )
         title = "Tell the model which id is padding"
         remedy = Remedy(title, in_config, lasting=lasting) if tokenizer is not None else edit(title, in_config)
         yield Claim("the model's config has no pad id", [why], [remedy], location=Location("pad_token_id"))

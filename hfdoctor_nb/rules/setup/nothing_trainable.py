@@ -78,11 +78,13 @@ def _frozen_adapter(model: object) -> tuple[str, str, str]:
     if any(getattr(config, "inference_mode", False) for config in getattr(model, "peft_config", {}).values()):
         return (
             "the adapter is in inference mode",
-            "Why: its config has `inference_mode=True`, as `PeftModel.from_pretrained` gives it unless `is_trainable=True`.",
+            "Why: its config has `inference_mode=True`, as `PeftModel.from_pretrained` gives it unless "
+            "`is_trainable=True`.",
             "Load it with `is_trainable=True`, or build its config with `inference_mode=False`.",
         )
     return (
         "the adapter is frozen",
-        "Why: it was frozen after it was added. `prepare_model_for_kbit_training` does that when it runs after `get_peft_model`.",
+        "Why: it was frozen after it was added. `prepare_model_for_kbit_training` does that when it runs after "
+        "`get_peft_model`.",
         "Call `prepare_model_for_kbit_training`, or any freezing loop, before `get_peft_model`.",
     )

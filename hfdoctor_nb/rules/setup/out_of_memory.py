@@ -39,7 +39,7 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         return
     shape, longest = longest_in(trial.fields, trial.rows)
     paragraphs, remedies = [f"The batch that ran out of memory has shape {shape}."], []
-    reader = next((each for each in evidence.readers if each.split is trial.split), None)
+    reader = evidence.reader_of(trial.split)
     summary = reader and reader.summary_of(trial.key_of("input_ids"))
     if summary and len(summary.lengths) > 1:
         sizes = sorted(summary.lengths)

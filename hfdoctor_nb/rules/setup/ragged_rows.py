@@ -49,7 +49,8 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         place = reader.stored_place(column)
         odd = reader.rows_where(place, lambda chunk, c=column, n=usual: chunk.columns[c].lengths != n)  # type: ignore[misc]
         paragraphs = [
-            f"`{column}` is {min(lengths)} to {max(lengths)} values long, and {facts.collator_title(reader)} does not pad it, so the rows cannot be stacked.",
+            f"`{column}` is {min(lengths)} to {max(lengths)} values long, and {facts.collator_title(reader)} does "
+            "not pad it, so the rows cannot be stacked.",
             f"Most rows have {usual}; {data.share(reader, odd)} do not."
             if 2 * rows_with_it > reader.survey.rows_read
             else "",

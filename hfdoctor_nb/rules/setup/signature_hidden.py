@@ -21,11 +21,12 @@ from collections.abc import Iterator
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.fixes import modelling
 from hfdoctor_nb.fixes.remedy import Remedy, edit, lines
+from hfdoctor_nb.rules import facts
 from hfdoctor_nb.rules.claim import Claim
 from hfdoctor_nb.subject import models
 from hfdoctor_nb.wording import code_listing
 
-RAISES = r"batch received was empty|No columns in the dataset|out of bounds for size 0|input_ids|inputs_embeds|argument"
+RAISES = rf"{facts.EMPTY_BATCH}|input_ids|inputs_embeds|argument"
 RANK = 10
 
 
@@ -37,9 +38,15 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         if kept is None or not inputs or any(name in kept for name in inputs):
             continue
         trainer, wrapper = modelling.trainer_name(subject), type(subject.model).__name__
-        dropped = f"The Trainer keeps only the columns that `forward` names, so it drops {code_listing(name for name in row if name not in kept)}."
+        dropped = (
+            "The Trainer keeps only the columns that `forward` names, so it drops "
+            f"{code_listing(name for name in row if name not in kept)}."
+        )
         if models.wrapped_in(subject.model) is not None:
-            why = f"Why: the model is wrapped in `{wrapper}`, whose `forward(*args, **kwargs)` names none. The dataset is fine."
+            why = (
+                f"Why: the model is wrapped in `{wrapper}`, whose `forward(*args, **kwargs)` names none. The "
+                "dataset is fine."
+            )
             inner, variable = modelling.model_name(subject), subject.names.of(subject.model)
             code = lines(
                 f"{variable + ' = ' if variable else ''}{trainer}.model = {trainer}.model_wrapped = {inner}",

@@ -47,7 +47,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         if only_frozen
         else "Why: it holds another model's. The model was built again after the optimizer was made."
     )
-    state = f"The optimizer holds none of the {len(learning):,} parameters that get a gradient, so its steps change nothing."
+    state = (
+        f"The optimizer holds none of the {len(learning):,} parameters that get a gradient, so its steps "
+        "change nothing."
+    )
     lasting = "Make the optimizer from `model.parameters()` after the last line that builds or wraps the model."
     remedy = Remedy(
         "Point the optimizer at this model", modelling.renew_optimizer(subject), "resets its momentum", lasting

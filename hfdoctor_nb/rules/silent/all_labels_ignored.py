@@ -21,6 +21,7 @@ from collections.abc import Iterator
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.fixes import data
 from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.report import Severity
 from hfdoctor_nb.rules.claim import Claim, data_remedy, rows_location
 
 
@@ -36,14 +37,20 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         found = f"Every label is -100 in {data.share(reader, rows)}, so the loss ignores them whole."
         examples = reader.sample(rows.listed[:1]).fields.get("labels")
         if examples is not None and examples.shape[-1] >= longest:
-            why = f"Why: they are cut at {longest} tokens, and their prompt alone fills that `max_length`. Truncation removed the answer."
+            why = (
+                f"Why: they are cut at {longest} tokens, and their prompt alone fills that `max_length`. Truncation "
+                "removed the answer."
+            )
             first = edit(
                 "Leave room for the answer",
                 f"max_length={2 * longest}  # or shorten the prompts",
                 "longer rows need more memory",
             )
         else:
-            why = "Why: either truncation removed the answer, or the code that masks the prompt did not find where the answer begins."
+            why = (
+                "Why: either truncation removed the answer, or the code that masks the prompt did not find where the "
+                "answer begins."
+            )
             first = edit(
                 "Look at such a row",
                 f"tokenizer.decode({data.dataset_name(evidence.subject, reader.split)}[{rows.listed[0]}]['input_ids'])",
@@ -53,11 +60,11 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         drop = (
             data_remedy("Or drop those rows", *dropped, "Filter them where you prepare the data.") if dropped else None
         )
-        severity = "error" if rows.count == place.source.rows_read else "warning"
+        severity: Severity = "error" if rows.count == place.source.rows_read else "warning"
         yield Claim(
             "some rows have nothing to learn from",
             [found, why],
             [first, drop],
             severity,
             location=rows_location(reader, "labels", rows),
-        )  # type: ignore[arg-type]
+        )

@@ -41,7 +41,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         padded = ids[:, 0] == pad if _reads_left_to_right(trial.model) else (ids[:, -1] == pad) | (ids[:, 0] == pad)
         if not padded.any() or (index := first_index((ids == pad) & padded[:, None])) is None:
             continue
-        found = f"{float((ids == pad).float().mean()):.0%} of this batch is padding, and the model gets no `attention_mask`, so it reads the padding as text."
+        found = (
+            f"{float((ids == pad).float().mean()):.0%} of this batch is padding, and the model gets no "
+            "`attention_mask`, so it reads the padding as text."
+        )
         title, code = "Pass the mask", None
         if evidence.trainer is not None and "attention_mask" not in trial.fields:
             code = data.after_collating(

@@ -23,7 +23,9 @@ import numpy as np
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.fixes.remedy import edit
 from hfdoctor_nb.rules.claim import Claim, warning_at
-from hfdoctor_nb.scan.chunks import Column
+from hfdoctor_nb.scan.chunks import Chunk
+from hfdoctor_nb.scan.reader import Reader
+from hfdoctor_nb.scan.survey import Rows
 from hfdoctor_nb.subject.tokenizers import token_of
 from hfdoctor_nb.wording import quote
 
@@ -34,7 +36,9 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         (each for name in ("bos_token_id", "cls_token_id") if (each := getattr(tokenizer, name, None)) is not None),
         None,
     )
-    for trial in evidence.trials if start is not None else ():
+    if start is None:
+        return
+    for trial in evidence.trials:
         ids, attended = trial.integers("input_ids"), trial.attended
         if ids is None or ids.shape[1] < 3 or (attended is None and start == tokenizer.pad_token_id):
             continue
@@ -47,14 +51,11 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         # Where the start token also ends texts, an empty text now and then looks the same.
         if not doubled or (start == tokenizer.eos_token_id and len(doubled) < len(ids)):
             continue
-        reader = next((each for each in evidence.readers if each.split is trial.split), None)
-        place = reader and reader.place_of(trial.key_of("input_ids"))
-        rows = (
-            reader.rows_where(place, lambda chunk, place=place: _starts_twice(chunk.columns[place.column], start))
-            if reader and place
-            else None
-        )  # type: ignore[misc]
-        found = f"The rows begin with the BOS token {quote(token_of(tokenizer, start))} twice: the text holds one already, and the tokenizer adds another."
+        rows = _rows_that_start_twice(evidence.reader_of(trial.split), trial.key_of("input_ids"), start)
+        found = (
+            f"The rows begin with the BOS token {quote(token_of(tokenizer, start))} twice: the text holds one "
+            "already, and the tokenizer adds another."
+        )
         remedy = edit("Do not add it again", "tokenizer(text, add_special_tokens=False)")
         yield warning_at(
             trial, tokenizer, "input_ids", doubled[0], "the start token is doubled", [found], [remedy], rows
@@ -62,8 +63,15 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         return
 
 
-def _starts_twice(column: Column, start: int) -> np.ndarray:
-    marked = np.diff(column.offsets) > 1
-    firsts = column.offsets[:-1][marked]
-    marked[marked] = (column.values[firsts] == start) & (column.values[firsts + 1] == start)
-    return marked
+def _rows_that_start_twice(reader: Reader | None, field: str, start: int) -> Rows | None:
+    if reader is None or (place := reader.place_of(field)) is None:
+        return None
+
+    def marker(chunk: Chunk) -> np.ndarray:
+        column = chunk.columns[place.column]
+        marked = np.diff(column.offsets) > 1
+        firsts = column.offsets[:-1][marked]
+        marked[marked] = (column.values[firsts] == start) & (column.values[firsts + 1] == start)
+        return marked
+
+    return reader.rows_where(place, marker)

@@ -44,7 +44,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         follows_trained_text[:, 0] = False
         if (index := first_index((ids == eos) & trial.attended & follows_trained_text)) is None:
             continue
-        found = f"`pad_token` and `eos_token` are both id {eos}, and the labels are masked by that id. The real end of each text is ignored with the padding, so the model never learns to stop."
+        found = (
+            f"`pad_token` and `eos_token` are both id {eos}, and the labels are masked by that id. The real end of "
+            "each text is ignored with the padding, so the model never learns to stop."
+        )
         given, mask, target = (
             data.batch_entry(trial.key_of(name)) for name in ("input_ids", "attention_mask", "labels")
         )

@@ -45,7 +45,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     location = Location(module=name)
     if any(weight.requires_grad for weight in weights):
         why = f"`{name}` gets a gradient, but the optimizer does not hold its parameters, so the head never moves."
-        code = f"{modelling.optimizer_name(subject)}.param_groups[0]['params'] += {modelling.part_name(subject, head)}.parameters()"
+        code = (
+            f"{modelling.optimizer_name(subject)}.param_groups[0]['params'] += "
+            f"{modelling.part_name(subject, head)}.parameters()"
+        )
         remedy = Remedy("Add the head to the optimizer", code, lasting="Give the optimizer `model.parameters()`.")
         yield Claim("the head is not in the optimizer", [why], [remedy], "warning", location=location)
     elif not checkpoints.came_with_head(model):

@@ -41,7 +41,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         if counted is None or counted.sum(1).max() < 2:
             continue
         share = int(counted.sum()) / int((labels != IGNORE_INDEX).sum())
-        found = f"In one batch, {share:.0%} of the labels that count lie on padding. They should be -100, or the model is trained to predict padding."
+        found = (
+            f"In one batch, {share:.0%} of the labels that count lie on padding. They should be -100, or the model is "
+            "trained to predict padding."
+        )
         entry, title = data.batch_entry(trial.key_of("labels")), "Ignore the padding"
         code = data.after_collating(
             evidence.subject, evidence.subject.splits, f"{entry} = {entry}.masked_fill({condition}, -100)"

@@ -33,7 +33,7 @@ from hfdoctor_nb.subject.tensors import IGNORE_INDEX, first_index
 def check(evidence: Evidence) -> Iterator[Claim]:
     subject = evidence.subject
     for trial in evidence.dry_runs:
-        reader = next((each for each in evidence.readers if each.split is trial.split), None)
+        reader = evidence.reader_of(trial.split)
         labels = trial.integers("labels")
         if (
             reader is None
@@ -48,7 +48,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         yours = torch.stack([torch.as_tensor(each).cpu() for each in stored])
         if (index := first_index((yours != labels) & (labels != IGNORE_INDEX))) is None:
             continue
-        found = f"The rows have `labels` of their own, but {facts.collator_title(reader)} overwrites them with a copy of `input_ids`. What you masked or chose as the target is lost."
+        found = (
+            f"The rows have `labels` of their own, but {facts.collator_title(reader)} overwrites them with a copy of "
+            "`input_ids`. What you masked or chose as the target is lost."
+        )
         call = f"DataCollatorForSeq2Seq({modelling.tokenizer_name(subject)})"
         code = lines(
             "from transformers import DataCollatorForSeq2Seq", f"{data.collator_name(subject, reader.split)} = {call}"

@@ -37,7 +37,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         ahead = counted & (labels[:, :-1] == ids[:, 1:])
         if counted.sum() < FEWEST_LABELS or ahead.sum() < 0.8 * counted.sum() or not trial.outcome.shifts_labels:
             continue
-        found = "Each label is already the next token, and the model shifts the labels by one more. It is learning to predict the token after next."
+        found = (
+            "Each label is already the next token, and the model shifts the labels by one more. It is learning to "
+            "predict the token after next."
+        )
         title, code = "Leave the shift to the model", None
         if evidence.trainer is not None:
             statements = ("batch['labels'] = batch['labels'].roll(1, 1)", "batch['labels'][:, 0] = -100")

@@ -38,7 +38,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         else f"`{ruined}` is NaN."
     )
     overflow = ", an overflow under fp16 (try bf16)" * facts.uses_scaler(evidence)
-    unknown = f"The cause is unknown. Look for a learning rate that is too high{overflow}, or a log or a division of 0 in the loss."
+    unknown = (
+        f"The cause is unknown. Look for a learning rate that is too high{overflow}, or a log or a division of 0 "
+        "in the loss."
+    )
     remedy = edit(
         "Load the model afresh, and find the first NaN", "torch.autograd.set_detect_anomaly(True)", "much slower steps"
     )

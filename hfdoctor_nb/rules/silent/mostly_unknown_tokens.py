@@ -42,12 +42,15 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         if ids is None or (index := first_index(ids == unknown)) is None:
             continue
         share, where = int((ids == unknown).sum()) / int((~torch.isin(ids, others)).sum()), "one batch"
-        reader = next((each for each in evidence.readers if each.split is trial.split), None)
+        reader = evidence.reader_of(trial.split)
         if reader is not None and (survey := reader.survey_of(reader.batch_source)).text_tokens:
             share, where = survey.unknown_tokens / survey.text_tokens, f"the {reader.split.name} data"
         if share < WORRYING_SHARE:
             continue
-        found = f"{share:.0%} of the tokens in {where} are {quote(tokenizer.unk_token)}, the unknown token, so the model cannot tell those words apart."
+        found = (
+            f"{share:.0%} of the tokens in {where} are {quote(tokenizer.unk_token)}, the unknown token, so the model "
+            "cannot tell those words apart."
+        )
         texts = [reader.first_row[name] for name in text_columns(reader.first_row)] if reader else []
         with silenced():
             counts = [

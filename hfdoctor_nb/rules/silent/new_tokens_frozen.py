@@ -62,7 +62,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         )
         if index is not None:
             state = "is in no optimizer" if table.weight.requires_grad else "is frozen"
-            found = f"The data uses the added tokens {listing(map(quote, new.values()), 4)}, but the embedding table {state}, so their rows keep their initial values."
+            found = (
+                f"The data uses the added tokens {listing(map(quote, new.values()), 4)}, but the embedding table "
+                f"{state}, so their rows keep their initial values."
+            )
             title = "the new tokens' embeddings never learn"
             yield warning_at(
                 trial, tokenizer, "input_ids", index, title, [found], [_remedy(evidence, table, sorted(new))]

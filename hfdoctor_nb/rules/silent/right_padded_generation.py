@@ -33,7 +33,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             continue
         if not is_integer(mask) or mask.dim() != 2 or (index := first_index((mask == 0) & (mask[:, -1:] == 0))) is None:
             continue
-        found = f"{int((mask[:, -1] == 0).sum())} of {len(mask)} prompts end in padding, and a decoder-only model continues from the last position."
+        found = (
+            f"{int((mask[:, -1] == 0).sum())} of {len(mask)} prompts end in padding, and a decoder-only model "
+            "continues from the last position."
+        )
         code = f"{modelling.tokenizer_name(evidence.subject)}.padding_side = 'left'"
         remedy = Remedy(
             "Pad on the left, and tokenize the prompts again",

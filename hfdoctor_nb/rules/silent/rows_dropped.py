@@ -29,7 +29,7 @@ from hfdoctor_nb.subject.tensors import IGNORE_INDEX
 
 
 def check(evidence: Evidence) -> Iterator[Claim]:
-    longest = (
+    longest: Any = (
         getattr(evidence.trainer.args, "max_length", None) if models.is_a(evidence.trainer, "SFTTrainer") else None
     )
     for reader in evidence.readers if longest else ():
@@ -44,7 +44,11 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         )
         if rows:
             total = rows.count + (reader.split.size or 0)
-            found = f"In {rows.count:,} of {total:,} {reader.split.name} rows the prompt alone fills `max_length={longest}`. Nothing of the completion was left, and SFTTrainer dropped them. The numbers are those of your own dataset."
+            found = (
+                f"In {rows.count:,} of {total:,} {reader.split.name} rows the prompt alone fills "
+                f"`max_length={longest}`. Nothing of the completion was left, and SFTTrainer dropped them. The "
+                "numbers are those of your own dataset."
+            )
             remedy = edit(
                 "Leave room for the completion, and build the Trainer again",
                 f"SFTConfig(..., max_length={2 * longest})  # or more",

@@ -35,9 +35,11 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     lost = sum(each.steps for each in run.restarts)
     widest = max((each.shape[-1] for each in run.restarts if len(each.shape) == 2), default=None)
     paragraphs = [
-        f"It ran out of memory {when}. Each time, `auto_find_batch_size` went back to step 0; it ended at batch size {run.batch_size}.",
+        f"It ran out of memory {when}. Each time, `auto_find_batch_size` went back to step 0; it ended at batch "
+        f"size {run.batch_size}.",
         f"The longest rows of those batches were train rows {listing(rows)}, of up to {widest} tokens." if rows else "",
-        f"The weights and the optimizer carried over, so the model had {count(lost, 'step')} more than the log says, and the schedule began again.",
+        f"The weights and the optimizer carried over, so the model had {count(lost, 'step')} more than the log "
+        "says, and the schedule began again.",
         "This is why a W&B or TensorBoard chart shows the global step falling to 0, and the epoch as a saw-tooth.",
     ]
     size = max(1, run.batch_size // max(1, evidence.trainer.args.n_gpu))

@@ -31,7 +31,8 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     run = evidence.record.run
     if run is not None and run.ran_out_of_schedule:
         found, steps = (
-            f"The learning rate was 0 for the last {run.steps_at_zero_rate:,} of {run.step:,} steps, so they changed nothing.",
+            f"The learning rate was 0 for the last {run.steps_at_zero_rate:,} of {run.step:,} steps, so they "
+            "changed nothing.",
             run.step,
         )
     elif run is None and (steps := _planned_steps(evidence)) and (end := _end_of_schedule(evidence, steps)) is not None:

@@ -27,7 +27,8 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     trial = next((each for each in evidence.training_trials if each.outcome.softmax_twice is not None), None)
     if trial is not None:
         paragraphs = [
-            "`cross_entropy` gets the output of a softmax, and applies its own on top. The loss cannot fall far, and the model learns slowly.",
+            "`cross_entropy` gets the output of a softmax, and applies its own on top. The loss cannot fall far, "
+            "and the model learns slowly.",
             f"The line: `{trial.outcome.softmax_twice}`" if trial.outcome.softmax_twice else "",
         ]
         remedy = edit("Remove the softmax, and pass the logits", "loss = F.cross_entropy(logits, labels)")
