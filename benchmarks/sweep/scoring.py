@@ -14,6 +14,8 @@ from benchmarks.sweep.faults import Planted, plant_all
 from benchmarks.sweep.tiny import tiny_models
 from hfdoctor_nb.errors import one_line
 
+_NOT_BUILT: dict[type, str] = {ImportError: "needs another library", MemoryError: "too large"}
+
 
 class LeftOut(Exception):
     """No tiny build of this type runs a healthy batch on the CPU."""
@@ -25,13 +27,13 @@ def specimen_of(model_type: str, seed: int) -> Specimen:
     for task, class_name in catalog.tasks_of(model_type, seed):
         for model in tiny_models(class_name):
             if isinstance(model, Exception):
-                errors.append(f"cannot be built: {one_line(model)}")
+                errors.append(f"{_NOT_BUILT.get(type(model), 'cannot be built small')}: {one_line(model)}")
                 continue
             for specimen in specimens(model, task):
                 if (error := specimen.error_on(specimen.batch())) is None:
                     return specimen
                 errors.append(f"refuses a plain batch: {one_line(error)}")
-    raise LeftOut(errors[0])
+    raise LeftOut(max(errors, key=lambda error: error.startswith("refuses")))  # the attempt that got furthest
 
 
 def score(specimen: Specimen, seed: int, device: str | None = None) -> dict[str, Any]:

@@ -27,10 +27,12 @@ def unfinished_replays(result: dict[str, Any]) -> list[str]:
 
 def lines(results: Results) -> Iterator[str]:
     counted = {name: result for name, result in results.items() if "faults" in result}
-    yield from (f"left out  {name}: {each['left_out']}" for name, each in results.items() if "left_out" in each)
+    left_out = sorted((each["left_out"].partition(":"), name) for name, each in results.items() if "left_out" in each)
+    yield from (f"left out  {name}: {''.join(reason)}" for reason, name in left_out)
     yield from (f"partial   {name}: {line}" for name, each in counted.items() for line in unfinished_replays(each))
     yield from (f"miss      {name}: {miss}" for name, each in results.items() for miss in misses(each))
     yield f"\n{len(counted)} of {len(results)} types count"
+    yield f"  left out: {_tally(Counter(group for (group, _, _), _ in left_out))}"
     yield f"  tasks: {_tally(Counter(each['task'] for each in counted.values()))}"
     yield f"  families: {_tally(Counter(family for each in counted.values() for family in each['families']))}"
     yield f"  healthy batch replayed to the end: {sum(not unfinished_replays(each) for each in counted.values())}"

@@ -92,14 +92,16 @@ class Referee:
         if given and lineage.carries and not given.endswith("position_ids"):
             return Fault(lookup.op, "value", **facts)
         if (lineage.counted or given.endswith("position_ids")) and place and facts["value"] >= lookup.high:
-            row = lookup.index[place[:-1]] if lookup.index.dim() > 1 else lookup.index[: place[0]]
-            padding_row = getattr(module, "padding_idx", None)
+            positions = _without_repeats(lookup.index)
+            place = place[: positions.dim()]
+            row = positions[place[:-1]] if positions.dim() > 1 else positions[: place[0]]
             fitting = row[~outside(row, 0, lookup.high)].unique()
-            fitting = (
-                fitting[fitting > padding_row] if lineage.origins is not None and padding_row is not None else fitting
-            )
-            return Fault(lookup.op, "position", capacity=len(fitting), width=lookup.index.shape[-1], **facts)
-        return Fault(lookup.op, "constant", **{**facts, "field": None, "index": place, "source_value": None})
+            if lineage.origins is not None and (padding_row := getattr(module, "padding_idx", None)) is not None:
+                fitting = fitting[fitting > padding_row]
+            facts["index"] = facts["index"] if given else place
+            return Fault(lookup.op, "position", capacity=len(fitting), width=positions.shape[-1], **facts)
+        facts.update(field=None, index=place, source_value=None)
+        return Fault(lookup.op, "constant", **facts)
 
     def _note_use(self, lookup: Lookup, lineage: Lineage) -> None:
         origins = origins_of(lookup.index)
@@ -147,6 +149,13 @@ class Referee:
                 return None
             frame = frame.f_back
         return self.line
+
+
+def _without_repeats(index: torch.Tensor) -> torch.Tensor:
+    """`gather` wants each position once for every feature. Without those, the sequence is the last dimension."""
+    while index.dim() > 2 and bool((index == index[..., :1]).all()):
+        index = index[..., 0]
+    return index
 
 
 def _counts_positions(lookup: Lookup) -> bool:

@@ -17,6 +17,7 @@ from hfdoctor_nb.subject.tensors import replace
 
 MOST_REAL_INTEGERS = 1 << 22
 MOST_REAL_FLOATS = 1 << 19
+MOST_OPS = 100_000  # A 70B Llama takes 7,000. A recurrence that Python steps through takes some for every token.
 _READS_VALUES = frozenset({"_local_scalar_dense", "equal", "allclose", "is_nonzero"})
 _SHAPE_ONLY = ("_like", "new_zeros", "new_ones", "new_full", "new_empty", "new_empty_strided")
 _KEEPS_MEANING = frozenset({"_to_copy", "clone", "_unsafe_view", "index", "index_select", "cat", "stack", "copy"})
@@ -31,11 +32,15 @@ class Tracer(TorchDispatchMode):
         super().__init__()
         self.referee, self.standins, self.weightless = referee, standins or StandIns(0), weightless
         self._adopted: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+        self._ops = 0
 
     def __torch_dispatch__(self, op: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
         kwargs, name = kwargs or {}, op._schema.name.partition("::")[2].removesuffix("_")
         if "c10d" in op.namespace:
             raise NotReplayable("the model waits for other processes")
+        self._ops += 1
+        if self.weightless and self._ops > MOST_OPS:
+            raise NotReplayable(f"the model runs more than {MOST_OPS:,} ops on this batch")
         if name == "lift_fresh":
             return mark(args[0].clone(), Lineage())
         given, inputs = args, _tensors_in(args, kwargs)

@@ -72,6 +72,13 @@ def test_a_loss_skips_its_own_ignore_index_and_no_other():
     assert (fault.index, fault.value, fault.ignore, fault.module) == ((2,), -100, 255, "head")
 
 
+def test_an_op_in_place_checks_its_shapes():
+    model = Sketch(lambda model, ids: model.table(ids).add_(model.table.weight[:3]))
+    assert replayed(model, ids=torch.ones(2, 3).long()).completed
+    assert really_fails(model, ids=torch.ones(2, 4).long())
+    assert "broadcast" in replayed(model, ids=torch.ones(2, 4).long()).error
+
+
 def test_masked_scatter_blames_the_first_place_that_gets_no_value():
     def body(model, ids):
         embedded = model.table(ids)

@@ -77,6 +77,15 @@ def test_of_two_joined_fields_the_right_one_is_blamed(chain, place, culprit):
     ] * survives
 
 
+def test_positions_that_are_repeated_for_every_feature_overflow_along_the_sequence():
+    def body(model, ids):
+        positions = torch.arange(ids.shape[1])[None, :, None].repeat(1, 1, 8)
+        return model.table.weight[None].gather(1, positions)
+
+    (fault,) = replayed(Sketch(body), ids=torch.ones(1, 12).long()).faults
+    assert (fault.kind, fault.index, fault.capacity, fault.width) == ("position", (0, 10), 10, 12)
+
+
 def test_a_value_that_the_model_writes_itself_is_not_blamed_on_the_batch():
     model = Sketch(lambda model, ids: model.table(F.pad(ids, (1, 0), value=PLANTED)))
     (fault,) = replayed(model, ids=torch.ones(2, 3).long()).faults

@@ -115,6 +115,11 @@ def test_a_kernel_that_is_launched_from_python():
     assert_checked_directly(model, "Triton")
 
 
+def test_a_model_that_runs_too_many_ops(monkeypatch):
+    monkeypatch.setattr("hfdoctor_nb.replay.tracer.MOST_OPS", 50)
+    assert_checked_directly(tiny_llama(), "more than 50 ops")
+
+
 def test_a_model_that_cannot_be_copied():
     model = tiny_llama()
     model.model.norm = torch.jit.script(torch.nn.LayerNorm(64))

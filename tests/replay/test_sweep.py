@@ -8,7 +8,7 @@ from tests.scoring.forked import run_isolated
 SEED = 0
 TYPES = [
     "bart",
-    "deberta-v2",
+    "big_bird",
     "gpt2",
     "gptj",
     "llava",
