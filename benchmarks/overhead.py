@@ -6,6 +6,7 @@ put tests/simgpu on PYTHONPATH; the time of that device's own ops, which run in 
 
 import argparse
 import gc
+import itertools
 import statistics
 import tempfile
 import time
@@ -22,6 +23,7 @@ from hfdoctor_nb.watch.patches import Patches
 
 ROWS, LENGTH = 32, 512
 GPU_STEP_MS = 30
+WARM_UP = 40  # steps, until the recorder is full and takes no new memory
 
 
 class Stopwatch:
@@ -108,7 +110,7 @@ def milliseconds(stopwatch, run, layers, steps, device):
     marks = []
     with hfdoctor.watch():
         run(layers, steps, device, lambda: marks.append(stopwatch.seconds))
-    return 1000 * statistics.median(later - earlier for earlier, later in zip(marks, marks[1:], strict=False))
+    return 1000 * statistics.median(later - earlier for earlier, later in itertools.pairwise(marks[WARM_UP:]))
 
 
 def memory_growth(steps, device):
@@ -131,7 +133,7 @@ def memory_growth(steps, device):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "simgpu")
-    parser.add_argument("--steps", type=int, default=40)
+    parser.add_argument("--steps", type=int, default=100)
     parser.add_argument("--memory-steps", type=int, default=10_000)
     options = parser.parse_args()
     stopwatch = Stopwatch()

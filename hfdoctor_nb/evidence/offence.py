@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -21,7 +22,7 @@ from hfdoctor_nb.subject.tokenizers import readable_tokens
 
 Topic = Literal["token", "negative id", "start token", "position", "label", "ignored", "slots", "probability", "other"]
 TOKENS_AROUND = 4
-MOST_OFFENDERS_MARKED = 256
+MOST_OFFENDERS_MARKED = 4096
 _LOSSES = ("cross_entropy", "multi_margin_loss")
 
 
@@ -242,6 +243,10 @@ class Offence:
         if self.field is None or self.batch_row is None:
             return ()
         position = None if self.position is None else self.position - self.prepended
+        if (
+            self.fault.kind == "value" and len(self.fault.index) > 2
+        ):  # The views count through a row's flattened values.
+            position = int(np.ravel_multi_index(self.fault.index[1:], self.values.shape[1:]))
         found = [Offender(self.field, self.batch_row, position)]
         if self.refused is not None and 0 < self.refused.dim() <= 2:
             found += [Offender(self.field, *index) for index in self.refused.nonzero()[:MOST_OFFENDERS_MARKED].tolist()]

@@ -51,7 +51,7 @@ def apply_fix(
             exec(compile(fix.code, "<hfdoctor fix>", "exec"), namespace)
     except Exception as error:
         raise UsageError(f"The fix failed, and everything is as it was before it ({one_line(error)}).") from None
-    notice = f"Applied: {fix.title}. Run your cell again. {fix.lasting and f'So that it lasts: {fix.lasting}'}".strip()
+    notice = f"Applied: {fix.title}. {fix.lasting and f'So that it lasts: {fix.lasting}'}".strip()
     subject = _subject(examination, namespace)
     after = (
         Examination(Report())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from hfdoctor_nb.session import session
@@ -33,5 +34,7 @@ def unload_ipython_extension(shell: Any) -> None:
     for kind in ("line", "cell"):
         shell.magics_manager.magics[kind].pop("hfdoctor", None)
     shell.magics_manager.registry.pop("DoctorMagics", None)
+    if (display := sys.modules.get("hfdoctor_nb.render.display")) is not None:
+        display.close_inspectors()
     session.watcher.finish()
     session.namespace = None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 
 from torch import nn
@@ -12,7 +11,6 @@ from hfdoctor_nb.subject.tensors import IGNORE_INDEX
 
 TOKEN_FIELDS = ("input_ids", "decoder_input_ids")
 LABEL_FIELDS = ("labels", "label", "label_ids")
-MASK_FIELD = re.compile(r"(^|_)masks?$")
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class Range:
 
 
 def is_mask(field: str) -> bool:
-    return bool(MASK_FIELD.search(field))
+    return field.endswith(("_mask", "_masks")) or field in ("mask", "masks")
 
 
 def length_fields(model: nn.Module, decoder: bool) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import re
 from contextlib import suppress
@@ -28,8 +29,13 @@ def is_a(thing: Any, *class_names: str) -> bool:
     return any(base.__name__ in class_names for base in type(thing).__mro__)
 
 
+@functools.lru_cache(maxsize=256)
+def _wrapper_attribute(kind: type) -> str | None:
+    return next((WRAPPERS[base.__name__] for base in kind.__mro__ if base.__name__ in WRAPPERS), None)
+
+
 def wrapped_in(module: nn.Module) -> nn.Module | None:
-    attribute = next((WRAPPERS[base.__name__] for base in type(module).__mro__ if base.__name__ in WRAPPERS), None)
+    attribute = _wrapper_attribute(type(module))
     return None if attribute is None else getattr(module, attribute)
 
 

@@ -24,6 +24,7 @@ _OPAQUE = (torch.Tensor, torch.nn.Module, types.ModuleType, type, str, bytes, in
 _OPAQUE_PACKAGES = ("IPython", "ipykernel", "pandas", "pyarrow", "tokenizers", "accelerate", "logging", "tqdm")
 
 
+@functools.lru_cache(maxsize=1024)
 def is_users_file(filename: str) -> bool:
     return not (filename.startswith(_INSTALLED) or "site-packages" in filename or "dist-packages" in filename)
 

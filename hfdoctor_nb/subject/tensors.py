@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeGuard
 
@@ -20,6 +20,11 @@ class Spec:
     dtype: torch.dtype
     requires_grad: bool = False
     preview: torch.Tensor | None = None
+
+    @property
+    def nbytes(self) -> int:
+        """Of what is kept."""
+        return 0 if self.preview is None else self.preview.nbytes
 
     @classmethod
     def of(cls, tensor: torch.Tensor, preview: torch.Tensor | None = None) -> Spec:
@@ -41,16 +46,22 @@ def on_device(tensor: torch.Tensor) -> bool:
     return not (tensor.is_cpu or tensor.is_meta)
 
 
-def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, torch.Tensor]]:
+def leaves(value: Any, path: Path = ()) -> list[tuple[Path, torch.Tensor]]:
     """Every tensor in nested containers. A `BatchEncoding` is a Mapping, and no dict."""
     if isinstance(value, torch.Tensor):
-        yield path, value
-    elif isinstance(value, Mapping):
-        for key, item in value.items():
-            yield from leaves(item, (*path, key))
-    elif isinstance(value, list | tuple) and value and not isinstance(value[0], str | int | float):
-        for index, item in enumerate(value):
-            yield from leaves(item, (*path, index))
+        return [(path, value)]
+    items: Iterable[tuple[Any, Any]]
+    if isinstance(value, list | tuple):
+        items = enumerate(value) if value and not isinstance(value[0], str | int | float) else ()
+    else:
+        items = value.items() if isinstance(value, dict | Mapping) else ()
+    found = []
+    for key, item in items:
+        if type(item) is torch.Tensor:
+            found.append(((*path, key), item))
+        elif item is not None:
+            found += leaves(item, (*path, key))
+    return found
 
 
 def replace(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
@@ -65,7 +76,7 @@ def replace(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def name_of(path: Path) -> str:
-    return ".".join(map(str, path)) or "batch"
+    return str(path[0]) if len(path) == 1 else ".".join(map(str, path)) or "batch"
 
 
 def fields_of(batch: Any) -> Fields:
@@ -73,8 +84,7 @@ def fields_of(batch: Any) -> Fields:
 
 
 def size_in_bytes(fields: Fields) -> int:
-    kept = (value.preview if isinstance(value, Spec) else value for value in fields.values())
-    return sum(tensor.nbytes for tensor in kept if tensor is not None)
+    return sum([values.nbytes for values in fields.values()])
 
 
 def first_index(mask: torch.Tensor) -> tuple[int, ...] | None:
@@ -93,6 +103,11 @@ def outside(values: Any, low: int, high: int, ignore: int | None = None) -> Any:
     """Which values, of a tensor or an array, an op that takes `low <= value < high` would refuse."""
     refused = (values < low) | (values >= high)
     return refused if ignore is None else refused & (values != ignore)
+
+
+def is_within(values: Any, low: float, high: float) -> bool:
+    """For an array, on the guard's hot path: `argmax` skips the slow start of NumPy's general reductions."""
+    return not values.size or (values.item(values.argmax()) < high and values.item(values.argmin()) >= low)
 
 
 def device_error(device: torch.device | None) -> BaseException | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,10 +13,11 @@ from torch import nn
 from hfdoctor_nb.replay.outcome import Outcome
 from hfdoctor_nb.subject import limits, models
 from hfdoctor_nb.subject.reach import is_users
-from hfdoctor_nb.subject.tensors import Fields, is_float, is_integer, outside
+from hfdoctor_nb.subject.tensors import Fields, is_float, is_integer, is_within, outside
 
 MOST_EXCEPTIONS = 64
 MOST_CLEARINGS = 4
+_INDEX_TYPES = frozenset({torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8})
 GIVES_PROBABILITIES = ("sigmoid", "_softmax", "clamp")
 
 
@@ -30,11 +32,16 @@ class _Span:
 
     def refused(self, values: np.ndarray, length: int) -> np.ndarray | None:
         high = length if self.follows_length else self.high
-        if not values.size or (values.max() < high and values.min() >= self.low):
+        if is_within(values, self.low, high):
+            return None
+        if values.max() < high and np.count_nonzero(values < self.low) == self._ignored_below(values):
             return None
         found = values[outside(values, self.low, high, self.ignore)]  # type: ignore[arg-type]
         found = found[~np.isin(found, self.exceptions)] if self.exceptions and found.size else found
         return found if found.size else None
+
+    def _ignored_below(self, values: np.ndarray) -> int:
+        return 0 if self.ignore is None or self.ignore >= self.low else int(np.count_nonzero(values == self.ignore))
 
 
 class Bounds:
@@ -45,18 +52,21 @@ class Bounds:
         # The user's own modules may do anything with any field, so the first batch is replayed to see what.
         self._trusts_conventions = not any(is_users(type(module)) for module in model.modules())
         self._has_learned = self._trusts_conventions and not _needs_first_replay(model)
-        self._watched = [*models.tables(model), *(models.module_name(model, head) for head in models.heads(model))]
+        names = [*models.tables(model), *(models.module_name(model, head) for head in models.heads(model))]
+        # Tables that every layer has, such as relative positions, would make the cost grow with the layers.
+        self._watched = [name.split(".") if name else [] for name in names if not re.search(r"\.\d+\.", name or "")]
         self._sizes = self._sizes_now(model)
         self._length_fields = {side: limits.length_fields(model, side) for side in (False, True)}
+        self._is_paired = models.is_encoder_decoder(model)
         self._capacity = {side: _presumed_capacity(model, side) for side in (False, True)}
         self._unpadded_capacity = dict(self._capacity)
         self._bce_doubtful: bool | None = None  # None: no BCE inside the model
 
     def _sizes_now(self, model: nn.Module) -> list[object]:
         sizes: list[object] = []
-        for name in self._watched:
+        for path in self._watched:
             module = model
-            for part in name.split(".") if name else ():
+            for part in path:
                 module = module._modules.get(part) if module is not None else None
             sizes.append(None if module is None else getattr(module._parameters.get("weight"), "shape", None))
         return sizes
@@ -76,7 +86,9 @@ class Bounds:
             span = self._spans.get(name) or self._presumed_span(model, name)
             if span is None or span.refused(values, length) is not None:
                 return True
-        return any(self._too_long(fields, side) for side in (False, True))
+        if length <= self._unpadded_capacity[False] and not self._is_paired:
+            return False
+        return self._too_long(fields, False) or (self._is_paired and self._too_long(fields, True))
 
     def needs_float_check(self, fields: Fields) -> bool:
         """Whether a BCE inside the model may meet something that is no probability."""
@@ -116,7 +128,7 @@ class Bounds:
                     span.follows_length, span.exceptions = False, []
         for side in (False, True):
             spare = outcome.spare_positions.get(side, outcome.spare_positions.get(not side))
-            if spare is not None and (side in outcome.spare_positions or len(set(self._length_fields.values())) == 1):
+            if spare is not None and (side in outcome.spare_positions or not self._is_paired):
                 self._capacity[side] = _length(fields, self._length_fields[side]) + spare
                 self._unpadded_capacity[side] = self._unpadded_length(fields, side) + spare
             elif self._too_long(fields, side):
@@ -137,12 +149,19 @@ class Bounds:
 
 
 def _indices_in(fields: Fields) -> list[tuple[str, np.ndarray]]:
-    integers = ((name, values) for name, values in fields.items() if is_integer(values) and values.dtype != torch.bool)
-    return [(name, values.numpy()) for name, values in integers if values.dim() and not limits.is_mask(name)]
+    return [
+        (name, values.numpy())
+        for name, values in fields.items()
+        if values.dtype in _INDEX_TYPES and type(values) is torch.Tensor and values.dim() and not limits.is_mask(name)
+    ]
 
 
 def _length(fields: Fields, names: tuple[str, ...]) -> int:
-    return max((fields[name].shape[-1] for name in names if name in fields and len(fields[name].shape) > 1), default=0)
+    length = 0
+    for name in names:
+        if name in fields and len(shape := fields[name].shape) > 1:
+            length = max(length, shape[-1])
+    return length
 
 
 def _presumed_capacity(model: nn.Module, decoder: bool) -> float:

@@ -43,10 +43,10 @@ class Chronicler:
             run.step, run.epoch = state.global_step, state.epoch or 0.0
             if event == "on_log" and "loss" in (logs := details.get("logs") or {}):
                 run.log(*(_number(logs.get(name)) for name in ("loss", "grad_norm", "learning_rate")))
-            elif event == "on_optimizer_step":
-                run.note_learning_rate(_learning_rate(handler.optimizer))
             elif event == "on_pre_optimizer_step" and not args.deepspeed:
-                run.steps_without_gradients += _has_no_gradient(handler.optimizer)
+                groups = handler.optimizer.param_groups
+                run.note_learning_rate(_learning_rate(groups))
+                run.steps_without_gradients += _has_no_gradient(groups)
             run.finished = event == "on_train_end"
 
     def _train_begins(self, trainer: Any) -> None:
@@ -74,10 +74,10 @@ class Chronicler:
             return
         run.optimizer = weakref.ref(optimizer)
         run.step += 1
-        run.note_learning_rate(_learning_rate(optimizer))
+        run.note_learning_rate(_learning_rate(optimizer.param_groups))
         if self._loss is not None:
             _log(run, self._loss)
-        run.steps_without_gradients += _has_no_gradient(optimizer)
+        run.steps_without_gradients += _has_no_gradient(optimizer.param_groups)
 
     def unnoted_run(self) -> Run | None:
         """The run that has just finished, if it looks as if it went wrong. Each run is returned once."""
@@ -117,18 +117,18 @@ def longest_in(fields: Fields, rows: tuple[int, ...] | None) -> tuple[tuple[int,
     return shape, tuple(longest) if len(longest) <= MOST_TIED_ROWS else ()
 
 
-def _has_no_gradient(optimizer: Any) -> bool:
-    return all(each.grad is None for group in optimizer.param_groups for each in group["params"])
+def _has_no_gradient(groups: list[dict]) -> bool:
+    return all(each.grad is None for group in groups for each in group["params"])
 
 
 def _log(run: Run, loss: float) -> None:
     optimizer = run.optimizer and run.optimizer()
-    run.log(loss, None, _learning_rate(optimizer) if optimizer else None)
+    run.log(loss, None, _learning_rate(optimizer.param_groups) if optimizer else None)
 
 
-def _learning_rate(optimizer: Any) -> float:
+def _learning_rate(groups: list[dict]) -> float:
     """The largest of the groups' rates. One that lives on the device is not worth a synchronisation."""
-    rates = [group.get("lr") for group in optimizer.param_groups]
+    rates = [group.get("lr") for group in groups]
     return max((float(rate) if isinstance(rate, int | float) else 1.0 for rate in rates), default=1.0)
 
 

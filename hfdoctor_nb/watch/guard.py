@@ -14,7 +14,7 @@ from hfdoctor_nb.replay.program import Program
 from hfdoctor_nb.replay.shadow import BufferValues
 from hfdoctor_nb.replay.weightless import replay
 from hfdoctor_nb.subject import models
-from hfdoctor_nb.subject.tensors import Fields, is_float, is_integer, on_device, outside
+from hfdoctor_nb.subject.tensors import Fields, is_float, is_integer, is_within, on_device, outside
 from hfdoctor_nb.watch import screens
 from hfdoctor_nb.watch.bounds import Bounds
 from hfdoctor_nb.watch.steps import Step
@@ -67,7 +67,9 @@ class Guard:
             if not is_integer(index) or not on_device(index):
                 continue
             values = tape.on_host(tape.placeholder(index))
-            if values is not None and outside(values.numpy(), *span).any() and outside(index, *span).any():
+            if values is None or is_within(array := values.numpy(), lookup.low, lookup.high):
+                continue
+            if outside(array, *span).any() and outside(index, *span).any():
                 self._stop(None, None)
         if function in screens.CHECKS_FLOATS and self._doubts(step, tape, function, args):
             self.check_floats(function, args, kwargs)

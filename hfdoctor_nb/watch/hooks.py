@@ -89,9 +89,10 @@ class Hooks:
         self._patches.observe(module.Trainer, "_prepare_inputs", self._wanted, after=self.recorder.trainer_prepared)
         self._patches.observe(module.CallbackHandler, "call_event", self._wanted, before=self._trainer_event)
 
-    def _trainer_event(self, *args: Any, **details: Any) -> None:
-        self.pause()
-        self.chronicler.trainer_event(*args, **details)
+    def _trainer_event(self, handler: Any, event: str, *args: Any, **details: Any) -> None:
+        if event not in ("on_step_begin", "on_substep_end", "on_optimizer_step"):  # `backward` has seen to those.
+            self.pause()
+            self.chronicler.trainer_event(handler, event, *args, **details)
 
     def _attach_to_generate(self, module: Any) -> None:
         begins, ends = self.recorder.generation_begins, self.recorder.generation_ends

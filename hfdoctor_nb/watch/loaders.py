@@ -14,8 +14,9 @@ from torch.utils.data import IterableDataset
 from hfdoctor_nb.subject.tensors import Fields, Spec, leaves, name_of, size_in_bytes
 from hfdoctor_nb.watch.twins import Origin, Twins, host_copy
 
-MOST_BATCHES = 64
-MOST_BYTES = 16 << 20
+MOST_BATCHES = 32
+MOST_BYTES = 15 << 20
+MOST_BATCH_BYTES = 14 << 20
 
 
 @dataclass
@@ -23,6 +24,7 @@ class _Progress:
     """Kept on a loader's iterator. With workers, the sampler runs several batches ahead of what is yielded."""
 
     loader: Any
+    is_stream: bool
     drawn: deque = field(default_factory=deque)
     rows_yielded: int = 0
 
@@ -54,7 +56,7 @@ class Loaders:
             self.started(iterator, loader)
 
     def started(self, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
-        iterator._hfdoctor = _Progress(weakref.ref(loader))
+        iterator._hfdoctor = _Progress(weakref.ref(loader), isinstance(loader.dataset, IterableDataset))
         if not _prepared(sys._getframe()):
             self._in_use = loader
 
@@ -73,16 +75,17 @@ class Loaders:
         if batch is None:
             self.failed = origin
             return
-        fields = bounded({name: host_copy(tensor) for name, tensor in tensors})
-        self.recent.append(Fetch(origin, fields, id(batch), size_in_bytes(fields)))
-        self._bytes_held += self.recent[-1].size
+        fields = {name: host_copy(tensor) for name, tensor in tensors}
+        if (size := size_in_bytes(fields)) > MOST_BATCH_BYTES:
+            size = size_in_bytes(fields := _bounded(fields))
+        self.recent.append(Fetch(origin, fields, id(batch), size))
+        self._bytes_held += size
         while len(self.recent) > MOST_BATCHES or self._bytes_held > MOST_BYTES:
             self._bytes_held -= self.recent.popleft().size
 
     def sending(self, batch: Any, *args: Any, **kwargs: Any) -> None:
         """accelerate is about to put a batch on the device, perhaps many steps before the model will see it."""
-        unsent = [each for each in reversed(self.recent) if not each.sent]
-        fetch = next((each for each in unsent if each.batch_id == id(batch)), None)
+        fetch = next((each for each in reversed(self.recent) if each.batch_id == id(batch) and not each.sent), None)
         self._under_way = None
         if fetch is not None:
             self._under_way = fetch.fields, fetch.origin
@@ -110,10 +113,10 @@ class Loaders:
         return next((fetch for fetch, each in candidates if is_cut_from(largest, each)), None)
 
 
-def bounded(fields: Fields) -> Fields:
+def _bounded(fields: Fields) -> Fields:
     """Give up the values of the largest fields until the rest fit."""
-    while size_in_bytes(fields) > MOST_BYTES - (2 << 20):
-        name = max(fields, key=lambda name: size_in_bytes({name: fields[name]}))
+    while size_in_bytes(fields) > MOST_BATCH_BYTES:
+        name = max(fields, key=lambda name: fields[name].nbytes)
         fields[name] = Spec(tuple(fields[name].shape), fields[name].dtype)
     return fields
 
@@ -142,7 +145,7 @@ def _several_processes() -> bool:
 
 def _rows(iterator: Any, progress: _Progress, tensors: list[tuple[str, torch.Tensor]]) -> tuple[int, ...] | None:
     drawn: Any = progress.drawn.popleft() if progress.drawn else None
-    if not isinstance(iterator._dataset, IterableDataset):
+    if not progress.is_stream:
         indices = drawn if isinstance(drawn, list | tuple) else [drawn]
         try:
             return tuple(map(int, indices)) if getattr(iterator, "_in_order", True) else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -20,7 +21,7 @@ from hfdoctor_nb.watch.loaders import Loaders
 from hfdoctor_nb.watch.steps import Generation, Step
 from hfdoctor_nb.watch.sweep import nearby_tensors
 from hfdoctor_nb.watch.tape import MOST_OPS, Tape
-from hfdoctor_nb.watch.twins import Twins
+from hfdoctor_nb.watch.twins import Twins, worth_keeping
 from hfdoctor_nb.watch.window import Window
 
 MOST_STEPS = 6
@@ -46,6 +47,7 @@ class Recorder:
         self.twins = Twins()
         self.loaders = Loaders(self.twins)
         self.steps: deque[Step] = deque()
+        self._sizes: deque[int] = deque()  # of all steps but the newest, which may still grow
         self.cell = 0
         self._guard, self._guarding = Guard(stop, self.twins.buffer_values), guarding
         self._safely = safely
@@ -54,6 +56,7 @@ class Recorder:
         self._tape: Tape | None = None
         self._step: Step | None = None  # the one that the tape belongs to
         self._trainer: Any = None  # a weak reference, while a Trainer works on one batch
+        self._loss_is_outside = False  # for that Trainer
         self._call: int | None = None  # the running model call's place on the tape
         self._generating: list[Step | None] = []
 
@@ -71,21 +74,27 @@ class Recorder:
 
     def trainer_prepared(self, inputs: Any, trainer: Any, *args: Any) -> None:
         self.close()
-        tensors = list(leaves(inputs))
+        tensors = leaves(inputs)
         if not tensors:
             return
         model = models.unwrap(trainer.model)
         self._meet(model)
-        tape = Tape(self.twins, model.training)
+        tape, given = Tape(self.twins, model.training), [tensor for _, tensor in tensors]
+        copies = [self.twins.values(tensor) for tensor in given]
         # Only a stream that one process hands out to the others arrives without host copies.
-        fresh = self.twins.fetch([tensor for _, tensor in tensors], []) or {}
-        for path, tensor in tensors:
-            tape.admit(name_of(path), tensor, fresh.get(id(tensor)))
+        if any(
+            copy is None and (on_device(each) and worth_keeping(each)) for copy, each in zip(copies, given, strict=True)
+        ):
+            fresh = self.twins.fetch(given, []) or {}
+            copies = [fresh.get(id(each), copy) for copy, each in zip(copies, given, strict=True)]
+        for (path, tensor), copy in zip(tensors, copies, strict=True):
+            tape.admit(name_of(path), tensor, copy)
+        step = self._begin(model, tape, given, trainer.state.global_step + 1)
         # Preparing may copy every tensor (to "cpu:0" under gloo), and then only the given ones know their rows.
-        sources = [tensor for _, tensor in (*tensors, *leaves(args))]
-        step = self._begin(model, tape, sources, trainer.state.global_step + 1)
+        step.origin = step.origin or next(filter(None, (self.twins.origin(each) for _, each in leaves(args))), None)
         self._trainer = step.trainer = weakref.ref(trainer)
-        if trainers.computes_loss_outside_model(trainer):
+        self._loss_is_outside = trainers.computes_loss_outside_model(trainer)
+        if self._loss_is_outside:
             self._window.open()
 
     def entering(self, module: nn.Module, args: tuple, kwargs: dict) -> bool:
@@ -111,12 +120,11 @@ class Recorder:
             step = self._generating[-1]
             if output is not None and step is not None and self._is_guarded(step) and _samples(step):
                 self._window.open()
-        elif self._tape is not None and output is not None:
+        elif self._tape is not None and output is not None and (self._trainer is None or self._loss_is_outside):
             if self._call is not None:
                 self._tape.returned(self._call, output)
-            self._call = None
-            if self._trainer is None or trainers.computes_loss_outside_model(self._trainer()):
-                self._window.open()
+            self._window.open()
+        self._call = None
 
     def backward(self, loss: torch.Tensor) -> None:
         if self._tape is not None and isinstance(known := self._tape.placeholder(loss), Result):
@@ -158,8 +166,10 @@ class Recorder:
                 self._guard.check_length(step)
 
     def _record_call(self, model: nn.Module, met: _Acquaintance, args: tuple, kwargs: dict) -> None:
-        names = [*met.parameters, *(f"argument {place}" for place in range(len(met.parameters), len(args)))]
-        given = {**dict(zip(names, args, strict=False)), **kwargs}
+        given = kwargs
+        if args:
+            names = [*met.parameters, *(f"argument {place}" for place in range(len(met.parameters), len(args)))]
+            given = {**dict(zip(names, args, strict=False)), **kwargs}
         tensors = [(name_of(path), tensor) for path, tensor in leaves(given)]
         tape, step = self._tape, self._step
         fresh: dict[int, Any] | None = {}
@@ -175,20 +185,22 @@ class Recorder:
             tape.names = {key: name for key, (name, _) in nearby.items()}
             step = self._begin(model, tape, [tensor for _, tensor in tensors], met.count_call())
         copies = fresh or {}
-        known = {id(tensor): tape.placeholder(tensor) for _, tensor in tensors}
-        placed = iter([known[id(each)] or tape.admit(name, each, copies.get(id(each))) for name, each in tensors])
-        encoded = tape.encode((args, kwargs), lambda tensor: next(placed), strict=False)
-        self._call = tape.add(Op(None, *encoded))
-        if self._is_guarded(step) and self._guard.check_call(step, self._inputs(tape, names, encoded)):
-            self._window.open()
-
-    @staticmethod
-    def _inputs(tape: Tape, names: list[str], encoded: tuple[tuple, dict]) -> Fields:
-        """The model's arguments under the names that a replay will trace them to."""
-        fields = {name: tape.program.fields[name] for name in tape.program.model_inputs}
-        given = {**dict(zip(names, encoded[0], strict=False)), **encoded[1]}
-        derived = {name: tape.on_host(each) for name, each in given.items() if isinstance(each, Result)}
-        return {**fields, **{name: values for name, values in derived.items() if values is not None}}
+        known = [tape.placeholder(tensor) for _, tensor in tensors]  # One tensor under two names is two fields.
+        placed = [
+            placeholder or tape.admit(name, tensor, copies.get(id(tensor)))
+            for placeholder, (name, tensor) in zip(known, tensors, strict=True)
+        ]
+        in_order = iter(placed)
+        self._call = tape.add(Op(None, *tape.encode((args, kwargs), lambda tensor: next(in_order), strict=False)))
+        if self._is_guarded(step):
+            inputs: Fields = {}
+            for placeholder, (name, _) in zip(placed, tensors, strict=True):
+                if isinstance(placeholder, Input):
+                    inputs[placeholder.name] = tape.program.fields[placeholder.name]
+                elif (derived := tape.on_host(placeholder)) is not None:
+                    inputs[name] = derived
+            if self._guard.check_call(step, inputs):
+                self._window.open()
 
     def _before_op(self, function: Any, args: tuple, kwargs: dict) -> Callable[[Any], None] | None:
         tape, step = self._tape, self._generating[-1] if self._generating else self._step
@@ -212,18 +224,19 @@ class Recorder:
             tape.returned(number, result)
 
     def _is_guarded(self, step: Step) -> bool:
-        return step.device.type != "cpu" and step.device.type != "meta" and self._guarding()
+        return step.on_device and self._guarding()
 
     def _begin(self, model: nn.Module, tape: Tape, tensors: list[torch.Tensor], number: int) -> Step:
-        placed = next(filter(on_device, tensors), None)
-        device = (next(model.parameters(), torch.empty(0)) if placed is None else placed).device
+        placed = any(map(on_device, tensors)) or any(map(on_device, itertools.islice(model.parameters(), 1)))
         origin = next(filter(None, map(self.twins.origin, tensors)), None)
-        tape.batch_size = next((len(tensor) for tensor in tensors if tensor.dim()), None)
-        step = Step(weakref.ref(model), tape.program, device, number, self.cell, origin)
+        tape.batch_size = next((tensor.shape[0] for tensor in tensors if tensor.dim()), None)
+        step = Step(weakref.ref(model), tape.program, placed, number, self.cell, origin)
         self._tape, self._step = tape, step
-        # The new step has its own share of the memory, so it is not counted here.
-        while len(self.steps) >= MOST_STEPS or sum(size_in_bytes(each.fields) for each in self.steps) > MOST_STEP_BYTES:
+        if self.steps:  # The new step has its own share of the memory, so it is not counted here.
+            self._sizes.append(size_in_bytes(self.steps[-1].fields))
+        while len(self.steps) >= MOST_STEPS or sum(self._sizes) > MOST_STEP_BYTES:
             self.steps.popleft()
+            self._sizes.popleft()
         self.steps.append(step)
         return step
 

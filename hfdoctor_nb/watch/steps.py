@@ -30,7 +30,7 @@ class Generation:
 class Step:
     model: Any  # a weak reference
     recorded: Program
-    device: torch.device
+    on_device: bool
     number: int  # counted from 1: a Trainer's global step, or else the calls of this model in this cell
     cell: int
     origin: Origin | None = None

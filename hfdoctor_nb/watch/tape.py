@@ -17,7 +17,7 @@ import torch
 from hfdoctor_nb.replay.program import Input, Op, Program, Result, placeholders_in
 from hfdoctor_nb.replay.redirect import on_host
 from hfdoctor_nb.subject.reach import is_users_file
-from hfdoctor_nb.subject.tensors import Spec, leaves, on_device, replace, size_in_bytes
+from hfdoctor_nb.subject.tensors import Spec, leaves, on_device, replace
 from hfdoctor_nb.watch.twins import Twins, host_copy
 
 MOST_OPS = 200
@@ -48,7 +48,7 @@ class Tape:
         self._twins = twins
         self._known: dict[int, tuple[Any, Input | Result]] = {}
         self._host: dict[Input | Result, Any] = {}
-        self._evaluated = 0
+        self._evaluated = self.bytes_held = 0
 
     def placeholder(self, tensor: torch.Tensor) -> Input | Result | None:
         entry = self._known.get(id(tensor))
@@ -63,10 +63,12 @@ class Tape:
             values = self._twins.values(tensor)
         if values is None:
             values = host_copy(tensor) if tensor.is_cpu else Spec.of(tensor)
-        fits = size_in_bytes(fields) + size_in_bytes({name: values}) <= MOST_BYTES
-        fields[name] = values if fits else Spec.of(tensor)
-        self._known[id(tensor)] = weakref.ref(tensor), Input(name)
-        return Input(name)
+        if self.bytes_held + values.nbytes > MOST_BYTES:
+            values = Spec.of(tensor)
+        self.bytes_held += values.nbytes
+        fields[name], placeholder = values, Input(name)
+        self._known[id(tensor)] = weakref.ref(tensor), placeholder
+        return placeholder
 
     def add(self, op: Op) -> int:
         self.program.ops.append(op)
@@ -139,8 +141,12 @@ class Tape:
 
     def on_host(self, value: Any) -> torch.Tensor | None:
         """What a placeholder holds, worked out on the host. None where that would need the model's output."""
-        while self._evaluated < len(self.program.ops):
-            op = self.program.ops[self._evaluated]
+        ops = self.program.ops
+        if isinstance(value, Input) and all(op.function is None for op in ops[:-1]):  # Nothing has written to it.
+            recorded = self.program.fields[value.name]
+            return None if isinstance(recorded, Spec) else recorded
+        while self._evaluated < len(ops):
+            op = ops[self._evaluated]
             result = None if op.function is None else self._run_on_host(op)
             self._host.update({Result(self._evaluated, path): tensor for path, tensor in leaves(result)})
             self._evaluated += 1

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -19,8 +18,7 @@ MOST_FLOATS = 1 << 16
 PREVIEW_ROWS, PREVIEW_PIXELS = 8, 48
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     """Which loader and which of its rows a batch came from."""
 
     loader: Any  # a weak reference
@@ -49,7 +47,11 @@ def preview_of(tensor: torch.Tensor) -> torch.Tensor | None:
 
 def host_copy(tensor: torch.Tensor) -> Any:
     """What is kept of a host tensor. It is never the loader's own: freeing a pinned one on a dead device aborts."""
-    if worth_keeping(tensor):
+    if tensor.dtype is torch.int64 and type(tensor) is torch.Tensor and tensor.layout is torch.strided:
+        # The usual case. NumPy is quicker at it, and wakes no threads.
+        if (values := tensor.numpy()).nbytes <= MOST_INTEGER_BYTES:
+            return torch.from_numpy(values.copy())
+    elif worth_keeping(tensor):
         return _unpinned(tensor)
     preview = preview_of(tensor)
     return Spec.of(tensor, None if preview is None else _unpinned(preview))
@@ -93,8 +95,7 @@ class Twins:
     def add(self, tensor: torch.Tensor, host: Any, origin: Origin | None = None) -> None:
         key = id(tensor)
         self._forget(key)
-        kept = host.preview if isinstance(host, Spec) else host
-        size = 0 if kept is None else kept.nbytes
+        size = host.nbytes
         if self.bytes_held + size > MOST_BYTES_HELD:
             host, size = None, 0
         self.bytes_held += size

@@ -20,12 +20,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import torch
+
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.fixes import modelling
-from hfdoctor_nb.fixes.remedy import Remedy
+from hfdoctor_nb.fixes.remedy import Remedy, edit
 from hfdoctor_nb.rules import facts
 from hfdoctor_nb.rules.claim import Claim
-from hfdoctor_nb.subject.subject import held_by
+from hfdoctor_nb.subject.subject import held_by, parameters_of
 from hfdoctor_nb.subject.weights import trainable
 
 RAISES = facts.NO_GRADIENT
@@ -41,6 +43,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         return
     if held & {id(each) for each in subject.names.variables.values()}:
         return  # It optimizes something else on purpose, such as a soft prompt.
+    old, new = parameters_of(subject.optimizer)[0], next(iter(learning.values()))
+    if evidence.incident is None and old.is_cpu and not torch._has_compatible_shallow_copy_type(old, new):
+        yield _left_behind_by_move(new.device.type)
+        return
     only_frozen = any(id(parameter) in held for parameter in evidence.model.parameters())
     why = (
         "Why: it holds only frozen ones. It was made before the trainable layers, such as an adapter, were added."
@@ -56,3 +62,13 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         "Point the optimizer at this model", modelling.renew_optimizer(subject), "resets its momentum", lasting
     )
     yield Claim("the optimizer does not hold this model's parameters", [state, why], [remedy])
+
+
+def _left_behind_by_move(device: str) -> Claim:
+    """No warning, since the same code is right on CUDA, where a move keeps the parameters."""
+    why = (
+        f"On `{device}`, unlike on CUDA, moving a model makes new parameters. The optimizer still holds "
+        "those on the CPU."
+    )
+    remedy = edit("Make the optimizer after the move", "optimizer = torch.optim.AdamW(model.to(device).parameters())")
+    return Claim("the optimizer was made before the model moved", [why], [remedy], "info")

@@ -17,6 +17,7 @@ Raise `max_length`, or shorten the prompts.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
