@@ -29,7 +29,8 @@ if fault == "id":
     ids[bad_row, 5] = len(tokenizer) + 7
 elif fault == "label":
     labels[bad_row] = -1
-data = Dataset.from_dict({"input_ids": ids.tolist(), "attention_mask": torch.ones_like(ids).tolist(), "labels": labels.tolist()})
+columns = {"input_ids": ids, "attention_mask": torch.ones_like(ids), "labels": labels}
+data = Dataset.from_dict({name: values.tolist() for name, values in columns.items()})
 
 class InOrder(transformers.Trainer):
     def _get_train_sampler(self, *args):

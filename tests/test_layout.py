@@ -22,7 +22,8 @@ LAYERS = [
     {"watch"},
     {"replay", "scan"},
     {"subject"},
-    {"errors", "secrets", "progress", "ranks", "wording"},
+    {"ranks"},
+    {"errors", "secrets", "progress", "wording"},
     {"report"},
     {"exhibits"},
 ]

@@ -13,8 +13,8 @@ from hfdoctor_nb.replay.ghost import Ghost, Layout
 from hfdoctor_nb.replay.lineage import Lineage, lineage_of
 from hfdoctor_nb.replay.lookups import Lookup
 from hfdoctor_nb.replay.tracer import Tracer
+from hfdoctor_nb.subject.tensors import on_host
 
-_MOVES = (torch.Tensor.cuda, torch.Tensor.pin_memory)
 _LEAVES_TORCH = (torch.Tensor.tolist, torch.Tensor.numpy, torch.Tensor.__array__)
 _BACKWARD = (torch.Tensor.backward, torch.autograd.backward)
 
@@ -64,18 +64,3 @@ class Redirect(TorchFunctionMode):
         """Only the result's shape matters, and that gradients would flow to all three."""
         blank = Ghost(Layout((*query.shape[:-1], value.shape[-1]), query.dtype))
         return blank + (query.sum() + key.sum() + value.sum())
-
-
-def on_host(function: Any, args: tuple, kwargs: dict) -> tuple[Any, tuple, dict]:
-    """The same call, with the CPU for any device that it names."""
-    if kwargs.get("device") is not None:
-        kwargs = {**kwargs, "device": "cpu"}
-    if function is torch.Tensor.to:
-        return function, (args[0], *map(_host_instead, args[1:])), kwargs
-    return (torch.Tensor.cpu, args[:1], {}) if function in _MOVES else (function, args, kwargs)
-
-
-def _host_instead(target: Any) -> Any:
-    if isinstance(target, torch.Tensor):
-        return target.dtype
-    return "cpu" if type(target) in (str, int, torch.device) else target

@@ -16,8 +16,8 @@ from hfdoctor_nb.replay.ghost import Ghost, Layout, NotReplayable, ghost_paramet
 from hfdoctor_nb.replay.lineage import Lineage, mark
 from hfdoctor_nb.subject import models
 from hfdoctor_nb.subject.reach import closure_of, is_users
+from hfdoctor_nb.subject.tensors import MOST_BUFFER_ELEMENTS
 
-MOST_BUFFER_ELEMENTS = 1 << 16
 MOST_ITEMS_COPIED = 512
 # What accelerate adds for mixed precision and `device_map`, and `Module.compile` for itself.
 _ADDED_BY_WRAPPERS = ("_hf_hook", "_old_forward", "_original_forward", "_compiled_call_impl", "to", "cuda")

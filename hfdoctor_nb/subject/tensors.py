@@ -9,6 +9,8 @@ from typing import Any, TypeGuard
 import torch
 
 IGNORE_INDEX = -100
+MOST_BUFFER_ELEMENTS = 1 << 16  # of an integer buffer whose values a replay gets
+_MOVES = (torch.Tensor.cuda, torch.Tensor.pin_memory)
 Path = tuple[Any, ...]
 
 
@@ -129,3 +131,18 @@ def default_device() -> torch.device | None:
         return torch.accelerator.current_accelerator()
     except RuntimeError:  # torch 2.6 raises where later releases return None
         return None
+
+
+def on_host(function: Any, args: tuple, kwargs: dict) -> tuple[Any, tuple, dict]:
+    """The same call, with the CPU for any device that it names."""
+    if kwargs.get("device") is not None:
+        kwargs = {**kwargs, "device": "cpu"}
+    if function is torch.Tensor.to:
+        return function, (args[0], *map(_host_instead, args[1:])), kwargs
+    return (torch.Tensor.cpu, args[:1], {}) if function in _MOVES else (function, args, kwargs)
+
+
+def _host_instead(target: Any) -> Any:
+    if isinstance(target, torch.Tensor):
+        return target.dtype
+    return "cpu" if type(target) in (str, int, torch.device) else target

@@ -5,15 +5,18 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import nn
 
-from hfdoctor_nb.replay.outcome import Outcome
 from hfdoctor_nb.subject import limits, models
 from hfdoctor_nb.subject.reach import is_users
 from hfdoctor_nb.subject.tensors import Fields, is_float, is_integer, is_within, outside
+
+if TYPE_CHECKING:
+    from hfdoctor_nb.replay.outcome import Outcome
 
 MOST_EXCEPTIONS = 64
 MOST_CLEARINGS = 4

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
 
-from hfdoctor_nb.replay.outcome import Outcome
 from hfdoctor_nb.replay.program import Program
-from hfdoctor_nb.replay.shadow import BufferValues
-from hfdoctor_nb.replay.weightless import replay
 from hfdoctor_nb.subject import models
 from hfdoctor_nb.subject.tensors import Fields, is_float, is_integer, is_within, on_device, outside
 from hfdoctor_nb.watch import screens
 from hfdoctor_nb.watch.bounds import Bounds
 from hfdoctor_nb.watch.steps import Step
 from hfdoctor_nb.watch.tape import Tape
+
+if TYPE_CHECKING:
+    from hfdoctor_nb.replay.outcome import Outcome
+    from hfdoctor_nb.replay.shadow import BufferValues
 
 # Raises BatchError. It gets the replay if there was one, and the op whose floats were refused if any.
 Stop = Callable[["Outcome | None", "str | None"], None]
@@ -55,6 +56,8 @@ class Guard:
             self._judge(step, program, program.fields, bounds)
 
     def _judge(self, step: Step, program: Program, inputs: Fields, bounds: Bounds) -> None:
+        from hfdoctor_nb.replay.weightless import replay  # Most runs never need it, and loading must be quick.
+
         outcome = replay(step.model(), program, self._buffer_values)
         if outcome.faults:
             self._stop(outcome, None)

@@ -52,7 +52,7 @@ class Hooks:
 
     def _attach_to_torch(self) -> None:
         observe, loaders = functools.partial(self._patches.observe, wanted=self._outside_model), self.recorder.loaders
-        observe(DataLoader, "_get_iterator", after=loaders.made)
+        observe(DataLoader, "_get_iterator", before=self._fetch_begins, after=loaders.made)
         observe(_BaseDataLoaderIter, "_reset", before=loaders.started)
         observe(_BaseDataLoaderIter, "_next_index", after=loaders.drew)
         observe(_BaseDataLoaderIter, "__next__", before=self._fetch_begins, after=self._fetch_ends)

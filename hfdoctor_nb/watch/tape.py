@@ -15,9 +15,8 @@ import numpy as np
 import torch
 
 from hfdoctor_nb.replay.program import Input, Op, Program, Result, placeholders_in
-from hfdoctor_nb.replay.redirect import on_host
 from hfdoctor_nb.subject.reach import is_users_file
-from hfdoctor_nb.subject.tensors import Spec, leaves, on_device, replace
+from hfdoctor_nb.subject.tensors import Spec, leaves, on_device, on_host, replace
 from hfdoctor_nb.watch.twins import Twins, host_copy
 
 MOST_OPS = 200

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from hfdoctor_nb.replay.shadow import MOST_BUFFER_ELEMENTS
-from hfdoctor_nb.subject.tensors import Spec, is_integer, on_device
+from hfdoctor_nb.subject.tensors import MOST_BUFFER_ELEMENTS, Spec, is_integer, on_device
 
 MOST_BYTES_HELD = 18 << 20
 MOST_OPTIONAL_BYTES = 8 << 20

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from typing import TYPE_CHECKING
 
 from hfdoctor_nb.watch.patches import Patches
@@ -31,8 +32,14 @@ class Watcher:
             self.patches.on_import("torch", self._attach)
 
     def _attach(self, torch: object) -> None:
-        from hfdoctor_nb.watch.hooks import Hooks
-
+        # With torch and transformers in memory, a full collection set off by these imports would take 200 ms.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            from hfdoctor_nb.watch.hooks import Hooks
+        finally:
+            if collecting:
+                gc.enable()
         assert self.patches is not None
         self.hooks = Hooks(self.patches, self._stop, lambda: self.guarding)
 
