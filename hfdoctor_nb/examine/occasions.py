@@ -34,7 +34,7 @@ def _evidence(subject: Subject, hooks: Hooks | None, incident: Incident | None =
     ):
         record.failed_fetch = None  # The user caught that one.
     scene.add_loaders(subject, record)
-    subject.has_run = bool(record.steps or incident) and not (incident and incident.device_is_dead)
+    subject.device_is_dead = incident is not None and incident.device_is_dead
     seen = record.run.optimizer() if record.run is not None and record.run.optimizer else None
     subject.look_around([*(incident.nearby if incident else ()), seen])
     return Evidence(subject, record, incident, **options)

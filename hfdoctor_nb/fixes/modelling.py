@@ -9,6 +9,7 @@ from hfdoctor_nb.fixes.remedy import Remedy, lines
 from hfdoctor_nb.subject import models, trainers
 from hfdoctor_nb.subject.names import attribute_path
 from hfdoctor_nb.subject.subject import Subject
+from hfdoctor_nb.subject.weights import is_in_a_live_graph
 
 
 def trainer_name(subject: Subject) -> str:
@@ -118,10 +119,10 @@ def widen_head(subject: Subject, head: nn.Module, classes: int) -> str:
 
 def resize_for_tokenizer(subject: Subject) -> str:
     table, fresh = models.token_table(subject.model), ""
-    if subject.has_run and table is not None and table.weight.requires_grad:
+    if table is not None and not subject.device_is_dead and is_in_a_live_graph(table.weight):
         # A resize keeps the Parameter, whose old shape lives on in any graph that a traceback or a variable holds.
         weight = f"{part_name(subject, table)}.weight"
-        fresh = f"import torch\n{weight} = torch.nn.Parameter({weight}.data)  # let go of the last step's graph"
+        fresh = f"import torch\n{weight} = torch.nn.Parameter({weight}.data)  # leave the old graph"
     resize = f"{pretrained_name(subject)}.resize_token_embeddings(len({tokenizer_name(subject)}))"
     return lines(fresh, resize, renew_optimizer(subject))
 

@@ -30,7 +30,7 @@ class Subject:
     pipeline: Any = None
     batch: Any = None
     splits: list[Split] = field(default_factory=list)
-    has_run: bool = False  # whether the model has been called, on a device that still lives
+    device_is_dead: bool = False  # then a fix is for after the restart
     running: Split | None = None  # the split that `evaluate` or `predict` was on
     tokenizer_is_a_guess: bool = False  # one of several in the namespace, with nothing to tie it to this run
 

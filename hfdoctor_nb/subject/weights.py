@@ -21,3 +21,16 @@ def first_nan_parameter(model: nn.Module) -> str | None:
     named = models.unwrap(model).named_parameters()
     readable = ((name, each) for name, each in named if type(each) is nn.Parameter and not each.is_meta)
     return next((name for name, each in readable if each.is_floating_point() and not each.isfinite().all()), None)
+
+
+def is_in_a_live_graph(parameter: nn.Parameter) -> bool:
+    """Whether some variable or traceback still holds a graph that ends in this parameter."""
+
+    def notes() -> dict:  # Those of its gradient accumulator, which lives only as long as a graph holds it.
+        return parameter.view_as(parameter).grad_fn.next_functions[0][0].metadata
+
+    if not parameter.requires_grad or type(parameter) is not nn.Parameter:
+        return False
+    with torch.inference_mode(False), torch.enable_grad():
+        notes()["hfdoctor"] = True
+        return notes().pop("hfdoctor", False)
