@@ -109,7 +109,11 @@ def outside(values: Any, low: int, high: int, ignore: int | None = None) -> Any:
 
 def is_within(values: Any, low: float, high: float) -> bool:
     """For an array, on the guard's hot path: `argmax` skips the slow start of NumPy's general reductions."""
-    return not values.size or (values.item(values.argmax()) < high and values.item(values.argmin()) >= low)
+    if not values.size:
+        return True
+    if low == 0 and values.dtype == "int64":  # Read as unsigned, a negative value is the largest, so one pass will do.
+        return 0 <= values.item(values.view("uint64").argmax()) < high
+    return values.item(values.argmax()) < high and values.item(values.argmin()) >= low
 
 
 def device_error(device: torch.device | None) -> BaseException | None:
