@@ -1,6 +1,6 @@
 """Runs the sweep. Each type's result is kept on disk, so the same command resumes it.
 
-python -m benchmarks.sweep [TYPE ...] [--seed 0] [--again misses|left-out|all]
+python -m benchmarks.sweep [TYPE ...] [--seed 1] [--again misses|left-out|all]
 """
 
 from __future__ import annotations
@@ -74,7 +74,7 @@ def _is_due(path: Path, again: str | None) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("types", nargs="*", metavar="TYPE", help="model types; all of them by default")
-    parser.add_argument("--seed", type=int, default=0, help="picks each type's task and the faults' places")
+    parser.add_argument("--seed", type=int, default=1, help="picks each type's task and the faults' places")
     parser.add_argument("--again", choices=["misses", "left-out", "all"], help="results to discard and measure anew")
     options = parser.parse_args()
     if unknown := set(options.types) - set(catalog.model_types()):

@@ -43,7 +43,9 @@ def length_fault(
         for capacity, rows, table in _length_limits(model, decoder):
             if not 0 < capacity < length:
                 continue
-            cured = replay(program.with_fields(_cut(program.fields, length, capacity))).error is None
+            # The floats of an encoder-decoder are sound or pictures, whose sizes only happen to equal the length.
+            along = {name: each for name, each in program.fields.items() if not paired or is_integer(each)}
+            cured = replay(program.with_fields({**program.fields, **_cut(along, length, capacity)})).error is None
             if cured or (table is not None and outcome.error_is_ours):
                 place: dict[str, Any] = {"index": (capacity,), "capacity": capacity, "in_decoder": decoder}
                 return Fault("embedding", "position", rows, limit=rows, module=table, replayed=cured, **place)

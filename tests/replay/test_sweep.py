@@ -5,7 +5,7 @@ import pytest
 from benchmarks.sweep import scoring, summary
 from tests.scoring.forked import run_isolated
 
-SEED = 0
+SEED = 1
 TYPES = [
     "bart",
     "big_bird",
