@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import ast
 import builtins
 from contextlib import suppress
 
 from hfdoctor_nb.errors import debugging
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.examine.verdict import Verdict, verdicts
+from hfdoctor_nb.fixes import rerun
 from hfdoctor_nb.fixes.cast import Cast
 from hfdoctor_nb.fixes.rehearsal import rehearse
-from hfdoctor_nb.fixes.remedy import Remedy, names_bound, names_read
+from hfdoctor_nb.fixes.remedy import Remedy, names_needed
 from hfdoctor_nb.replay.program import TrainerProgram
 from hfdoctor_nb.replay.weightless import replay
 from hfdoctor_nb.report import Fix
 from hfdoctor_nb.subject import models
-from hfdoctor_nb.wording import code_listing
 
 MOST_BYTES_REWRITTEN = 64 << 20
 
@@ -24,45 +23,13 @@ MOST_BYTES_REWRITTEN = 64 << 20
 def to_fix(remedy: Remedy, verdict: Verdict, evidence: Evidence, cell: str, try_it: bool) -> Fix:
     """`cell` is the source of the cell that failed, if one did."""
     known = evidence.subject.names.variables.keys() | vars(builtins).keys()
-    runnable = remedy.runnable and names_read(remedy.code) - _loose_names(remedy.code) <= known
-    lasting, rebuilt = remedy.lasting, _rebuilt_by(cell, remedy, evidence) if runnable else []
-    if rebuilt:
-        lasting = f"The failed cell makes {code_listing(rebuilt)} anew, which would undo this. {lasting}"
-    verified = try_it and runnable and remedy.provable and not rebuilt and _works(remedy, verdict, evidence)
+    runnable = remedy.runnable and names_needed(remedy.code) <= known
+    if runnable:
+        remedy = rerun.past_model_init(remedy, evidence.subject, cell)
+    undone = rerun.undoing(cell, remedy, evidence.subject) if runnable else ""
+    lasting = f"{undone} {remedy.lasting}".strip()
+    verified = try_it and runnable and remedy.provable and not undone and _works(remedy, verdict, evidence)
     return Fix(remedy.title, remedy.code, verified, remedy.cost, lasting, runnable)
-
-
-def _loose_names(code: str) -> set[str]:
-    """Names that the code sets before it reads them, such as loop variables."""
-    nodes = sorted(
-        (node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)),
-        key=lambda node: (node.lineno, isinstance(node.ctx, ast.Store)),
-    )
-    first_use = {node.id: node for node in reversed(nodes)}
-    looped = (node.target for node in ast.walk(ast.parse(code)) if isinstance(node, ast.comprehension))
-    in_comprehensions = {name.id for target in looped for name in ast.walk(target) if isinstance(name, ast.Name)}
-    return {name for name, node in first_use.items() if isinstance(node.ctx, ast.Store)} | in_comprehensions
-
-
-def _rebuilt_by(cell: str, remedy: Remedy, evidence: Evidence) -> list[str]:
-    """The mended variables that running the cell again would replace."""
-    subject = evidence.subject
-    try:
-        bound = names_bound(cell)
-    except SyntaxError:
-        return []
-    mended = (
-        names_read(remedy.code) - _loose_names(remedy.code) | names_bound(remedy.code)
-    ) & subject.names.variables.keys()
-    holders = {
-        subject.names.of(each)
-        for each in (subject.trainer, subject.optimizer, *(split.loader for split in subject.splits))
-    }
-    # A new Trainer or loader is fine if it is made from a mended model or dataset.
-    carried = (names_bound(remedy.code) & mended) - holders or (
-        not remedy.changes_batches and subject.names.of(subject.model) in mended
-    )
-    return sorted(bound & (mended - holders if carried else mended))
 
 
 def _works(remedy: Remedy, verdict: Verdict, evidence: Evidence) -> bool:

@@ -148,6 +148,7 @@ def batch_entry(key: str) -> str:
 
 def after_collating(subject: Subject, splits: Iterable[Split], *statements: str) -> str | None:
     """Wrap the collator in one that also runs `statements` on `batch`."""
+    splits = list(splits)
     holders = list(dict.fromkeys(collator_name(subject, each) for each in splits if subject.trainer or each.loader))
     if not holders:
         return None
@@ -162,4 +163,9 @@ def after_collating(subject: Subject, splits: Iterable[Split], *statements: str)
             "    return batch",
             f"{holder} = {function}",
         ]
+    lasting_workers = (each for each in splits if getattr(each.loader, "persistent_workers", False))
+    parts += [
+        f"{collator_name(subject, each).removesuffix('.collate_fn')}._iterator = None  # its workers hold the old one"
+        for each in lasting_workers
+    ]
     return lines(*parts)

@@ -40,7 +40,14 @@ def names_read(code: str) -> set[str]:
     return read - own
 
 
-def names_bound(code: str) -> set[str]:
-    """The variables that code assigns to."""
-    nodes = ast.walk(ast.parse(code))
-    return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+def names_needed(code: str) -> set[str]:
+    """Those of `names_read` that the code does not first set itself, as it does a loop's variable."""
+    nodes = list(ast.walk(ast.parse(code)))
+    names = sorted(
+        (node for node in nodes if isinstance(node, ast.Name)),
+        key=lambda node: (node.lineno, isinstance(node.ctx, ast.Store)),
+    )
+    first_use = {node.id: node for node in reversed(names)}
+    looped = (node.target for node in nodes if isinstance(node, ast.comprehension))
+    own = {name.id for target in looped for name in ast.walk(target) if isinstance(name, ast.Name)}
+    return names_read(code) - own - {name for name, node in first_use.items() if isinstance(node.ctx, ast.Store)}

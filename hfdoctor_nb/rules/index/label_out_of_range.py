@@ -115,7 +115,7 @@ class _Labels:
         start = seen[0] if seen else 0
         from_one = start == 1 and (seen[-1] == classes or (seen[-1] > classes and len(seen) == seen[-1]))
         signed = start < 0 and seen == list(range(start, start + classes)) and not self.per_token and classes > 2
-        if not (from_one or signed) or self.offence.shift:
+        if not (from_one or (signed and not self._is_rare(start))) or self.offence.shift:
             return None
         last, sign = seen[-1] - start, "-" if start > 0 else "+"
         why = f"the labels run from {start} to {seen[-1]}, but classes are counted from 0 to {last}."
@@ -133,6 +133,11 @@ class _Labels:
         remedy = self._with_room(title, code, last + 1, f"Write `label {step}` where you prepare the data.")
         return self._claim(f"the labels are counted from {start}", why, remedy or edit(title, f"label = label {step}"))
 
+    def _is_rare(self, label: int) -> bool:
+        """`num_labels=len(set(labels))` counts a stray -1 too, which has far fewer rows than any class."""
+        counts = sum(map(self._counts_in, self.offence.affected), Counter[int]())
+        return len(self.seen) > 3 and 5 * counts[label] < min(counts[each] for each in self.seen if each != label)
+
     def renumbered(self) -> Claim | None:
         seen, classes = self.seen, self.classes
         plus_minus = seen == [-1, 1] and classes == 2 and not self.per_token
@@ -143,6 +148,8 @@ class _Labels:
             and not self._lone_outlier
         )
         gaps = bool(seen) and seen[0] >= 0 and (len(seen) == classes or sparse) and seen[-1] >= len(seen)
+        if self.per_token and self._lone_outlier:  # Such as the 255 of a segmentation map.
+            return None
         if not (gaps or plus_minus) or self.offence.shift or len(seen) > 25 * MOST_CLASSES_SPELLED_OUT:
             return None
         why = (
@@ -196,6 +203,8 @@ class _Labels:
             f"{value} is no class: it usually marks a row without a label. More classes would not help; "
             "filter these rows out, or set their label to -100, which the loss ignores."
         )
+        if self.seen == [-1, 0, 1]:
+            why += " If -1 is a class of its own, such as 'negative', add 1 to every label and use `num_labels=3`."
         title = "Drop the rows without a label"
         by_hand = edit(title, f"dataset = dataset.filter(lambda row: 0 <= row['label'] < {self.classes})")
         return self._claim(

@@ -57,7 +57,9 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     args = f"{modelling.trainer_name(evidence.subject)}.args"
     remedies = [edit("Or return it from `compute_metrics`", f"return {{{wanted!r}: ...}}")]
     if chosen := next(iter([name for name in own if wanted.lower() in name.lower()] or available[:1]), None):
-        code = f"{args}.metric_for_best_model, {args}.greater_is_better = {chosen!r}, {not chosen.endswith('loss')}"
+        code = f"{args}.metric_for_best_model = {chosen!r}"
+        if chosen.endswith("loss"):  # For any other metric, the user's own direction stands.
+            code += f"\n{args}.greater_is_better = False"
         remedies.insert(
             0, Remedy(f"Pick the best model by `{chosen}`", code, lasting=f"Write `metric_for_best_model={chosen!r}`.")
         )

@@ -58,8 +58,14 @@ def _is_raw(evidence: Evidence, reader: Reader) -> bool:
     row, first = reader.first_row, reader.first
     if not tokenizing.text_columns(row) or any("input_ids" in name for name in [*row, *first.fields]):
         return False
+    if "inputs_embeds" in first.fields or "pixel_values" in first.fields:
+        return False
     if evidence.trainer is None:  # The loop may tokenize each batch itself.
         return first.error is not None and reader.has_library_collator
+    # An online Trainer, such as GRPO's, takes prompts as text and tokenizes them in each step.
+    steps = (getattr(type(evidence.trainer), name) for name in ("_prepare_inputs", "training_step"))
+    if first.error is None and any(not each.__module__.startswith("transformers.") for each in steps):
+        return False
     return reader.has_library_collator and not trainers.overrides(
         evidence.trainer, "compute_loss", "get_train_dataloader"
     )

@@ -22,12 +22,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import torch
+
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.fixes import modelling
 from hfdoctor_nb.fixes.remedy import Remedy
 from hfdoctor_nb.rules import facts
 from hfdoctor_nb.rules.claim import Claim
 from hfdoctor_nb.subject import models
+from hfdoctor_nb.subject.subject import held_by
 from hfdoctor_nb.subject.weights import trainable
 
 RAISES = facts.NO_GRADIENT
@@ -36,6 +39,8 @@ RANK = 20
 
 def check(evidence: Evidence) -> Iterator[Claim]:
     if not facts.is_training(evidence) or trainable(evidence.model):
+        return
+    if not evidence.error_says(RAISES) and _something_else_learns(evidence):
         return
     subject, model = evidence.subject, models.unwrap(evidence.model)
     names = [name for name, _ in model.named_parameters()]
@@ -72,6 +77,15 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             " And fp16 is still on: an earlier `fp16=True` left `ACCELERATE_MIXED_PRECISION` set until you restart."
         )
     yield Claim(title, [state, why, hides], list(remedies))
+
+
+def _something_else_learns(evidence: Evidence) -> bool:
+    """A loop may train a head or a soft prompt that is kept beside the frozen model."""
+    variables = list(evidence.subject.names.variables.values()) if evidence.trainer is None else []
+    held = set().union(*(held_by(each) for each in variables if isinstance(each, torch.optim.Optimizer)))
+    beside = [each for each in variables if isinstance(each, torch.Tensor)]
+    beside += [weight for each in variables if isinstance(each, torch.nn.Module) for weight in each.parameters()]
+    return any(each.requires_grad and id(each) in held for each in beside)
 
 
 def _frozen_adapter(model: object) -> tuple[str, str, str]:

@@ -23,7 +23,7 @@ from hfdoctor_nb.fixes import modelling
 from hfdoctor_nb.fixes.remedy import Remedy, edit, lines
 from hfdoctor_nb.rules import facts
 from hfdoctor_nb.rules.claim import Claim
-from hfdoctor_nb.subject import models
+from hfdoctor_nb.subject import models, trainers
 from hfdoctor_nb.wording import code_listing
 
 RAISES = rf"{facts.EMPTY_BATCH}|input_ids|inputs_embeds|argument"
@@ -32,10 +32,12 @@ RANK = 10
 
 def check(evidence: Evidence) -> Iterator[Claim]:
     subject = evidence.subject
-    for reader in evidence.training_readers if evidence.trainer is not None else ():
+    if evidence.trainer is None or trainers.overrides(evidence.trainer, "get_train_dataloader"):
+        return
+    for reader in evidence.training_readers:
         kept, row = reader.split.kept_columns, reader.first_row
         inputs = [name for name in row if name in ("input_ids", "pixel_values", "input_features", "input_values")]
-        if kept is None or not inputs or any(name in kept for name in inputs):
+        if kept is None or not inputs or any(name in kept or name in reader.first.fields for name in inputs):
             continue
         trainer, wrapper = modelling.trainer_name(subject), type(subject.model).__name__
         dropped = (

@@ -31,14 +31,16 @@ from hfdoctor_nb.subject.tensors import first_index
 def check(evidence: Evidence) -> Iterator[Claim]:
     tokenizer, model = evidence.tokenizer, evidence.model
     pad = None if model is None else getattr(tokenizer, "pad_token_id", models.setting(model, "pad_token_id"))
-    if pad is None or pad == getattr(tokenizer, "eos_token_id", None):
+    if pad is None or pad == getattr(tokenizer, "eos_token_id", models.setting(model, "eos_token_id")):
         return
     for trial in evidence.trials:
         ids = trial.integers("input_ids")
         generates = trial.step is not None and trial.step.generation is not None  # `generate` makes its own mask.
         if ids is None or not trial.outcome.called_without_mask or generates:
             continue
-        padded = ids[:, 0] == pad if _reads_left_to_right(trial.model) else (ids[:, -1] == pad) | (ids[:, 0] == pad)
+        run = 1 if tokenizer is not None else 3  # A config's default pad id may be an ordinary token of this data.
+        left, right = (ids[:, :run] == pad).all(1), (ids[:, -run:] == pad).all(1)
+        padded = left if _reads_left_to_right(trial.model) else left | right
         if not padded.any() or (index := first_index((ids == pad) & padded[:, None])) is None:
             continue
         found = (

@@ -17,6 +17,9 @@ Make the head trainable and give the optimizer `model.parameters()`.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
+
+from torch import nn
 
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.fixes import modelling
@@ -25,6 +28,7 @@ from hfdoctor_nb.report import Location
 from hfdoctor_nb.rules import facts
 from hfdoctor_nb.rules.claim import Claim
 from hfdoctor_nb.subject import checkpoints, models
+from hfdoctor_nb.subject.reach import is_users
 from hfdoctor_nb.subject.weights import trainable
 
 
@@ -42,6 +46,8 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     weights = list(head.parameters())
     if not weights or any(weight is each for weight in weights for each in learning):
         return
+    if _is_pretrained(model, head):
+        return
     location = Location(module=name)
     if any(weight.requires_grad for weight in weights):
         why = f"`{name}` gets a gradient, but the optimizer does not hold its parameters, so the head never moves."
@@ -51,7 +57,7 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         )
         remedy = Remedy("Add the head to the optimizer", code, lasting="Give the optimizer `model.parameters()`.")
         yield Claim("the head is not in the optimizer", [why], [remedy], "warning", location=location)
-    elif not checkpoints.came_with_head(model):
+    else:
         why = f"`{name}` has `requires_grad=False`. It is a new head with random weights, and frozen it will keep them."
         lasting = (
             "Give `LoraConfig` a `task_type`, or `modules_to_save`, so that the head is trained and saved."
@@ -66,3 +72,15 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             "warning",
             location=location,
         )
+
+
+def _is_pretrained(model: nn.Module, head: nn.Module) -> bool:
+    """A backbone's last layer, a language model's head and one that a checkpoint brought need not learn."""
+    parts: list[Any] = [each for each in model.modules() if models.is_a(each, "PreTrainedModel")]
+    return any(
+        (each.base_model is each and not is_users(type(each)))
+        or models.vocabulary_head(each) is head
+        or checkpoints.came_with_head(each)
+        for each in parts
+        if models.module_name(each, head) is not None
+    )

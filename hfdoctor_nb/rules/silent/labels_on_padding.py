@@ -24,10 +24,14 @@ from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.evidence.trial import Trial
 from hfdoctor_nb.fixes import data
 from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.replay.weightless import replay
 from hfdoctor_nb.rules import facts
 from hfdoctor_nb.rules.claim import Claim, data_remedy, warning_at
-from hfdoctor_nb.subject import models
+from hfdoctor_nb.subject import models, trainers
+from hfdoctor_nb.subject.reach import is_users
 from hfdoctor_nb.subject.tensors import IGNORE_INDEX, first_index
+
+NO_CLASS = 2**30
 
 
 def check(evidence: Evidence) -> Iterator[Claim]:
@@ -38,7 +42,7 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         padding, condition = _padding(evidence, trial)
         counted = None if padding is None else padding & (labels != IGNORE_INDEX)
         # One labelled pad in a row is a way to teach the end of the text.
-        if counted is None or counted.sum(1).max() < 2:
+        if counted is None or counted.sum(1).max() < 2 or _is_masked_later(evidence, trial, counted):
             continue
         share = int(counted.sum()) / int((labels != IGNORE_INDEX).sum())
         found = (
@@ -62,6 +66,15 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             [remedy],
         )
         return
+
+
+def _is_masked_later(evidence: Evidence, trial: Trial, counted: Any) -> bool:
+    """The user's own loss may pick the real tokens by the mask. Then no label on padding, however bad, reaches it."""
+    own_loss = evidence.trainer is not None and trainers.computes_loss_outside_model(evidence.trainer)
+    if not (own_loss or is_users(models.own_class(models.task_model(trial.model)))):
+        return False
+    spoiled = {**trial.fields, "labels": trial.fields["labels"].masked_fill(counted, NO_CLASS)}
+    return not replay(trial.model, trial.program.with_fields(spoiled), evidence.record.buffer_values).faults
 
 
 def _padding(evidence: Evidence, trial: Trial) -> tuple[Any, str]:

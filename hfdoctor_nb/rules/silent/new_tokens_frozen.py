@@ -75,6 +75,12 @@ def check(evidence: Evidence) -> Iterator[Claim]:
 
 def _remedy(evidence: Evidence, table: torch.nn.Module, new: list[int]) -> Remedy:
     subject = evidence.subject
+    if all(each.requires_grad for each in table.parameters()):
+        optimizer, name = modelling.optimizer_name(subject), modelling.part_name(subject, table)
+        code = f"{optimizer}.param_groups[0]['params'] += {name}.parameters()"
+        return Remedy(
+            "Add the table to the optimizer", code, "trains the whole table", "Give the optimizer the table too."
+        )
     if not models.is_peft(subject.model):
         code = lines(f"{modelling.part_name(subject, table)}.requires_grad_(True)", modelling.renew_optimizer(subject))
         return Remedy(
