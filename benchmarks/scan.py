@@ -4,6 +4,8 @@ The large dataset takes 8 GB in the temporary folder.
 """
 
 import argparse
+import contextlib
+import io
 import tempfile
 import threading
 import time
@@ -75,7 +77,8 @@ def main():
         model = BertModel(BertConfig(num_hidden_layers=1))
 
     def examine(dataset):
-        report = hfdoctor.diagnose(model, tokenizer=tokenizer, dataset=dataset, full=True)
+        with contextlib.redirect_stderr(io.StringIO()):  # the progress bar
+            report = hfdoctor.diagnose(model, tokenizer=tokenizer, dataset=dataset, full=True)
         assert report.splits[0].complete and report.findings[0].location.rows_at_fault == 1
 
     with tempfile.TemporaryDirectory() as folder:

@@ -45,6 +45,8 @@ class ProgressBar(Progress):
             bar.update()
 
     def scanned(self, split: str, rows: int, total: int | None) -> None:
+        if self._bar is not None and rows < self._bar.n:  # a second pass
+            self.__exit__()
         bar = self._bar_for(split, desc=f"hfdoctor: reading the {split} data", total=total, unit=" rows")
         if bar is not None:
             bar.update(rows - bar.n)
@@ -57,7 +59,7 @@ class ProgressBar(Progress):
 
             self.__exit__()
             self._bar, self._purpose = (
-                tqdm(file=self._stream, leave=False, mininterval=0.3, miniters=0, **options),
+                tqdm(file=self._stream, leave=False, mininterval=0.5, miniters=0, **options),
                 purpose,
             )
         return self._bar

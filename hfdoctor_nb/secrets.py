@@ -72,7 +72,11 @@ def rewrite_strings(value: T, rewrite: Callable[[str], str]) -> T:
         if isinstance(item, tuple | list):
             return tuple(map(visit, item))
         if isinstance(item, dict):
-            return {visit(key): visit(member) for key, member in item.items()}
+            # A vocabulary has tens of thousands of entries, so its ids and strings take the short way.
+            return {
+                key if type(key) is int else visit(key): rewrite(member) if type(member) is str else visit(member)
+                for key, member in item.items()
+            }
         if dataclasses.is_dataclass(item) and not isinstance(item, type):
             names = (member.name for member in dataclasses.fields(item) if member.name not in _ENUMERATED)
             return dataclasses.replace(item, **{name: visit(getattr(item, name)) for name in names})

@@ -27,6 +27,7 @@ from hfdoctor_nb.subject.tensors import fields_of
 from hfdoctor_nb.watch.steps import Step
 
 SCAN_SECONDS = 10.0
+DRY_RUN_SHARE = 4  # of the time that one pass of a scan may take
 MOST_EXTREME_BATCHES = 6
 STEPS_IN_FLIGHT = 4  # how far back an assert may lie when it surfaces
 UNASKED_REPLAY_SECONDS = 90
@@ -140,6 +141,9 @@ class Evidence:
         for sample in self.samples:
             if sample.error is not None or not fields_of(sample.batch):
                 continue
+            if sum(trial.outcome.seconds for trial in trials) > DRY_RUN_SHARE * self.scan_seconds:
+                self.skip("the remaining dry runs (this model replays slowly; --full makes them all)")
+                break
             with attempt(f"a dry run on the {sample.split.name} data", self.skipped):
                 training = sample.split.name == "train"
                 if self.trainer is not None:

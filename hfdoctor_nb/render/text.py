@@ -96,7 +96,7 @@ def _columns(report: Report) -> Iterator[str]:
 
 def _scope(report: Report) -> Iterator[str]:
     if report.trigger == "run" and report.problems:
-        yield "Run %hfdoctor for the whole report."
+        yield "In a notebook, %hfdoctor gives the whole report."
         return
     yield from _wrapped(wording.verdict(report), "")
     indent = "  " if wording.verdict(report) else ""

@@ -28,6 +28,8 @@ def to_document(report: Report, store_values: Callable[[FieldView], str]) -> dic
     """`store_values` puts a field's values somewhere and returns the string that stands for them."""
 
     def encode(value: Any) -> Any:
+        if type(value) in (str, int):
+            return value
         if dataclasses.is_dataclass(value):
             members = {member.name: encode(getattr(value, member.name)) for member in dataclasses.fields(value)}
             if isinstance(value, FieldView) and value.data is not None:

@@ -35,7 +35,7 @@ def _wrapper_attribute(kind: type) -> str | None:
 
 
 def wrapped_in(module: nn.Module) -> nn.Module | None:
-    attribute = _wrapper_attribute(type(module))
+    attribute = _wrapper_attribute(module.__class__)
     return None if attribute is None else getattr(module, attribute)
 
 

@@ -53,7 +53,8 @@ class Chronicler:
         if trainer is None:
             return
         run, size = self._trainers_run, trainer._train_batch_size
-        if run is not None and run.owner() is trainer and trainer.args.auto_find_batch_size and size < run.batch_size:
+        shrinks = trainer.args.auto_find_batch_size
+        if run is not None and run.owner() is trainer and shrinks and size < run.batch_size:
             last = self._recorder.steps[-1] if self._recorder.steps else None
             run.restart(
                 size, *longest_in(last.fields if last else {}, last.origin.rows if last and last.origin else None)

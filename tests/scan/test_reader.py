@@ -71,7 +71,7 @@ def test_an_endless_dataset_is_cut_short_and_the_report_says_so():
     import hfdoctor
     from hfdoctor_nb.examine import occasions
 
-    occasions.SCAN_SECONDS = 0.05
+    occasions.SCAN_SECONDS = 0.5
     report = hfdoctor.diagnose(tiny.trainer(tiny.classifier(), Endless(), max_steps=1))
     assert report.checked[0].startswith("only ") and not report.splits[0].complete and "--full" in report.skipped[0]
 
