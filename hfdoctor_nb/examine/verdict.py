@@ -54,7 +54,7 @@ def verdicts(evidence: Evidence) -> list[Verdict]:
         return found if any(each.claim.severity == "error" for each in found) else _run(last_resorts, evidence) + found
     if incident.first_diagnosis:
         return _run([rule for rule in usual if rule.code == "device-already-dead"], evidence)
-    if not (incident.is_about_an_index or any(rule.matches_error(evidence) for rule in usual)):
+    if not (incident.is_about_an_index or any(rule.matches_error(evidence) for rule in rules())):
         return []
     with attempt("a replay with real kernels", evidence.skipped):
         evidence.settle()
@@ -63,7 +63,8 @@ def verdicts(evidence: Evidence) -> list[Verdict]:
     unrecorded = evidence.failure is None and evidence.trainer is not None and incident.is_about_an_index
     if not causes and (incident.device_is_dead or unrecorded):  # Then a dry run's fault is the likely one.
         causes = [each for each in found if each.rule.family == "index"]
-    causes = causes or (_run(last_resorts, evidence) if incident.is_about_an_index else [])
+    fitting = [rule for rule in last_resorts if incident.is_about_an_index or rule.matches_error(evidence)]
+    causes = causes or _run(fitting, evidence)
     return causes and causes + [each for each in found if all(each is not cause for cause in causes)]
 
 

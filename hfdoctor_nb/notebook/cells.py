@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from hfdoctor_nb.errors import debugging, one_line
@@ -20,8 +21,10 @@ if TYPE_CHECKING:
 class CellHook:
     def __init__(self, shell: Any) -> None:
         self._shell = shell
-        self._earlier_error = _last_error()
-        self._unseen = id(self._earlier_error)
+        # By id: an error holds its frames, and so the model of a user who clears it to free memory.
+        self._earlier_error = self._unseen = id(_last_error())
+        for frame in _running_cells()[-1:]:  # the cell that loads the extension
+            self._note_source(frame.f_locals.get("raw_cell", ""))
         # What `%%hfdoctor` wants shown if the cell gives no report of its own.
         self.otherwise: Callable[[], Examination | None] | None = None
 
@@ -31,22 +34,25 @@ class CellHook:
         return _last_error() if id(_last_error()) == unseen and session.latest is None else None
 
     def before_cell(self, info: Any = None) -> None:
-        if _cells_running() > 1:
+        if len(_running_cells()) > 1:
             return
-        self._earlier_error, session.cell = _last_error(), ""
-        with suppress(Exception):
-            source = info.raw_cell
-            session.cell = self._shell.transform_cell(source.partition("\n")[2] if source.startswith("%%") else source)
+        self._earlier_error = id(_last_error())
+        self._note_source(getattr(info, "raw_cell", ""))
         if session.watcher.hooks is not None:
             session.watcher.hooks.begin_cell()
 
+    def _note_source(self, source: str) -> None:
+        session.cell = ""
+        with suppress(Exception):
+            session.cell = self._shell.transform_cell(source.partition("\n")[2] if source.startswith("%%") else source)
+
     def after_cell(self, result: Any = None) -> None:
-        if _cells_running():  # `%%capture` runs a cell inside the cell, and would swallow what is shown now.
+        if _running_cells():  # `%%capture` runs a cell inside the cell, and would swallow what is shown now.
             return
         # `%%time`, `%%capture` and `%run` swallow the error, but leave it in `sys.last_value`.
         last, earlier, otherwise = _last_error(), self._earlier_error, self.otherwise
-        error = getattr(result, "error_in_exec", None) or (None if last is earlier else last)
-        self._earlier_error, self.otherwise = last, None
+        error = getattr(result, "error_in_exec", None) or (None if id(last) == earlier else last)
+        self._earlier_error, self.otherwise = id(last), None
         try:
             examination = session.conclude(error) or forks.collect()
             if examination is None and otherwise is not None:
@@ -63,5 +69,6 @@ def _last_error() -> BaseException | None:
     return getattr(sys, "last_value", None)
 
 
-def _cells_running() -> int:
-    return sum(frame.f_code.co_name == "run_cell_async" for frame, _ in traceback.walk_stack(sys._getframe()))
+def _running_cells() -> list[FrameType]:
+    """The innermost first."""
+    return [frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code.co_name == "run_cell_async"]

@@ -63,7 +63,7 @@ def test_notices_alone_are_the_whole_report():
 def test_a_note_after_a_run_is_short():
     text = to_text(reports.after_a_run())
     assert len(text.split("\n")) <= 8
-    assert text.endswith("Run %hfdoctor for the whole report.")
+    assert text.endswith("%hfdoctor gives the whole report.")
 
 
 def test_a_suspicion_is_called_one_even_after_a_replay():
