@@ -14,6 +14,7 @@ from hfdoctor_nb.subject import models, trainers
 from hfdoctor_nb.subject.names import Names
 from hfdoctor_nb.subject.splits import Split
 from hfdoctor_nb.subject.subject import Subject
+from hfdoctor_nb.subject.tokenizers import as_tokenizer
 from hfdoctor_nb.watch.history import Run
 from hfdoctor_nb.watch.hooks import Hooks
 from hfdoctor_nb.watch.loaders import Fetch
@@ -103,7 +104,7 @@ def _models_in(names: Names) -> list[nn.Module]:
     return [each for each in whole if models.pretrained_in(each) is not None or models.tables(each)]
 
 
-def add_loaders(subject: Subject, record: Record) -> None:
+def add_loaders(subject: Subject, record: Record, cell: str = "") -> None:
     """A hand-written loop's data: the loaders that fed the model, or else those beside the only model there is."""
     if subject.trainer is not None or subject.splits:
         return
@@ -112,12 +113,32 @@ def add_loaders(subject: Subject, record: Record) -> None:
     if not record.steps and not loaders and subject.batch is None and subject.pipeline is None:
         alone = subject.model is not None and len(_models_in(subject.names)) <= 1
         loaders = [each for each in subject.names.variables.values() if alone and isinstance(each, DataLoader)]
+    elif loaders and subject.pipeline is None and len(_models_in(subject.names)) <= 1:
+        loaders += _yet_to_come(loaders, subject.names, cell)
     for loader in {id(each): each for each in loaders}.values():
         wrapper = (each for each in subject.names.variables.values() if _wraps(each, loader))
         loader = next(wrapper, loader)
         name = _split_name(subject.names.of(loader), "train" if subject.pipeline is None else "input")
         taken = any(split.name == name for split in subject.splits)
         subject.splits.append(Split.of_loader(loader, subject.names.of(loader) or "other" if taken else name))
+
+
+def _yet_to_come(used: list[Any], names: Names, cell: str) -> list[DataLoader]:
+    """The loop's validation loader, which a failure in training keeps it from reaching. A fix must mend it too."""
+
+    def make_up(loader: Any) -> tuple[Any, ...]:
+        collator = loader.collate_fn
+        return type(loader.dataset), getattr(collator, "__code__", type(collator)), id(as_tokenizer(collator))
+
+    if any(_split_name(names.of(each), "train") != "train" for each in used):
+        return []
+    # A test set's labels are often hidden, so it counts only if the failed cell names it.
+    return [
+        each
+        for name, each in names.variables.items()
+        if isinstance(each, DataLoader) and make_up(each) == make_up(used[0])
+        if _split_name(name, "train") == "eval" or (_split_name(name, "train") == "test" and name in cell)
+    ]
 
 
 def _wraps(thing: Any, loader: DataLoader) -> bool:

@@ -25,7 +25,9 @@ UNASKED_SCAN_SECONDS = 3.0
 Namespace = dict[str, Any]
 
 
-def _evidence(subject: Subject, hooks: Hooks | None, incident: Incident | None = None, **options: Any) -> Evidence:
+def _evidence(
+    subject: Subject, hooks: Hooks | None, incident: Incident | None = None, cell: str = "", **options: Any
+) -> Evidence:
     record = scene.Record.of(hooks, subject)
     if (
         incident is not None
@@ -33,7 +35,7 @@ def _evidence(subject: Subject, hooks: Hooks | None, incident: Incident | None =
         and not any(True for _ in incident.locals_of("_next_data"))
     ):
         record.failed_fetch = None  # The user caught that one.
-    scene.add_loaders(subject, record)
+    scene.add_loaders(subject, record, cell)
     subject.device_is_dead = incident is not None and incident.device_is_dead
     seen = record.run.optimizer() if record.run is not None and record.run.optimizer else None
     subject.look_around([*(incident.nearby if incident else ()), seen])
@@ -62,7 +64,7 @@ def after_error(
             if incident.device_is_dead and subject.model is None:
                 incident.kind = "assert"
                 subject = scene.subject_of_incident(incident, hooks, subject.names)
-        evidence = _evidence(subject, hooks, incident, scan_seconds=UNASKED_SCAN_SECONDS, progress=progress)
+        evidence = _evidence(subject, hooks, incident, cell, scan_seconds=UNASKED_SCAN_SECONDS, progress=progress)
         return examine(evidence, "error", cell), incident.device_is_dead
 
 
@@ -84,7 +86,7 @@ def at_guard(
             incident, hooks, Names(incident.users_variables if namespace is None else namespace)
         )
         options = {"scan_seconds": UNASKED_SCAN_SECONDS, "progress": progress, "guard_outcome": outcome}
-        return examine(_evidence(subject, hooks, incident, **options), "guard", cell)
+        return examine(_evidence(subject, hooks, incident, cell, **options), "guard", cell)
 
 
 def after_run(run: Run, hooks: Hooks, namespace: Namespace, progress: Progress) -> Examination | None:

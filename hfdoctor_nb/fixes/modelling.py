@@ -63,7 +63,7 @@ def optimizer_name(subject: Subject) -> str:
     return subject.names.of(subject.optimizer, "optimizer") or next(wrappers, fallback)
 
 
-def renew_optimizer(subject: Subject) -> str:
+def renew_optimizer(subject: Subject, replaced: nn.Module | None = None) -> str:
     """After parameters have changed. The user's own optimizer is mended in place, so that its scheduler still holds."""
     scalers = dict(subject.names.variables)
     if subject.trainer is not None:
@@ -74,18 +74,21 @@ def renew_optimizer(subject: Subject) -> str:
         if isinstance(each, GradScaler) and vars(each).get("_per_optimizer_states")
     )
     return lines(
-        _regroup(subject), *(f"{name}._per_optimizer_states.clear()  # forget the failed step" for name in in_mid_step)
+        _regroup(subject, replaced),
+        *(f"{name}._per_optimizer_states.clear()  # forget the failed step" for name in in_mid_step),
     )
 
 
-def _regroup(subject: Subject) -> str:
+def _regroup(subject: Subject, replaced: nn.Module | None) -> str:
     if subject.trainer is not None and trainers.made_its_optimizer(subject.trainer):
         trainer = trainer_name(subject)
         return f"{trainer}.optimizer = {trainer}.lr_scheduler = None  # train() makes new ones"
     if subject.optimizer is None:
         return ""
     optimizer, model = optimizer_name(subject), model_name(subject)
-    if len(subject.optimizer.param_groups) == 1:
+    if swaps := _swaps(subject, replaced):
+        regroup = lines(*swaps)
+    elif len(subject.optimizer.param_groups) == 1:
         regroup = f"{optimizer}.param_groups[0]['params'] = [p for p in {model}.parameters() if p.requires_grad]"
     else:
         group, left = subject.names.fresh("group"), subject.names.fresh("ungrouped")
@@ -96,6 +99,19 @@ def _regroup(subject: Subject) -> str:
             f"{optimizer}.param_groups[0]['params'] += {left}.values()",
         )
     return lines(regroup, f"{optimizer}.state.clear()", f"{model}.zero_grad()")
+
+
+def _swaps(subject: Subject, replaced: nn.Module | None) -> list[str]:
+    """A new layer takes the old one's places, so it keeps its learning rate, and what was left out stays out."""
+    if replaced is None:
+        return []
+    own = {id(each): f"{part_name(subject, replaced)}.{name}" for name, each in replaced.named_parameters()}
+    return [
+        f"{optimizer_name(subject)}.param_groups[{number}]['params'][{place}] = {own[id(each)]}"
+        for number, group in enumerate(subject.optimizer.param_groups)
+        for place, each in enumerate(group["params"])
+        if id(each) in own
+    ]
 
 
 def widen_head(subject: Subject, head: nn.Module, classes: int) -> str:
@@ -113,7 +129,7 @@ def widen_head(subject: Subject, head: nn.Module, classes: int) -> str:
         "import torch",
         f"{name} = torch.nn.Linear({head.in_features}, {classes}{bias}).to({name}.weight)",
         " = ".join([*counted, str(classes)]) if counted else "",
-        renew_optimizer(subject),
+        renew_optimizer(subject, replaced=head),
     )
 
 

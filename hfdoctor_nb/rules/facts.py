@@ -91,6 +91,12 @@ def counts_labels(trial: Trial) -> bool:
     return bool(uses) and all(use.ignore == IGNORE_INDEX for use in uses) and "labels" in trial.program.model_inputs
 
 
+def collator_makes_labels(evidence: Evidence, trial: Trial) -> bool:
+    """False where the loop makes them, as with `labels=input_ids`. A change in the collator would then miss them."""
+    reader, key = evidence.reader_of(trial.split), trial.key_of("labels")
+    return reader is not None and key in reader.first.fields and key != trial.key_of("input_ids")
+
+
 def collator_title(reader: Reader) -> str:
     collator = reader.split.collator
     return f"`{getattr(collator, '__name__', type(collator).__name__)}`"

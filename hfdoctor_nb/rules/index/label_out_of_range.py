@@ -26,6 +26,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from torch import nn
 
@@ -147,7 +148,8 @@ class _Labels:
             and seen[-1] >= 2 * max(len(seen), classes)
             and not self._lone_outlier
         )
-        gaps = bool(seen) and seen[0] >= 0 and (len(seen) == classes or sparse) and seen[-1] >= len(seen)
+        stepped = len(seen) > 2 and len(steps := {b - a for a, b in pairwise(seen)}) == 1 and steps != {1}
+        gaps = bool(seen) and seen[0] >= 0 and (len(seen) == classes or sparse or stepped) and seen[-1] >= len(seen)
         if self.per_token and self._lone_outlier:  # Such as the 255 of a segmentation map.
             return None
         if not (gaps or plus_minus) or self.offence.shift or len(seen) > 25 * MOST_CLASSES_SPELLED_OUT:
@@ -271,6 +273,9 @@ class _Labels:
                 f"Load the model with `num_labels={classes}` (and `ignore_mismatched_sizes=True` if it has a "
                 "trained head)."
             )
+        trainer = self.evidence.trainer
+        if trainer is not None and trainers.overrides(trainer, "compute_loss"):
+            lasting += f" If your `compute_loss` has class weights, it needs {classes} of them."
         if self.head is None:
             return edit(title, f"num_labels={classes}", cost)
         return Remedy(title, modelling.widen_head(self.evidence.subject, self.head, classes), cost, lasting)

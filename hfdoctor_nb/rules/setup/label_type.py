@@ -69,7 +69,7 @@ def check(evidence: Evidence) -> Iterator[Claim]:
 
 def _loss_refuses(evidence: Evidence, trial: Trial) -> bool:
     """An error about anything else, or an op that the replay lacks, says nothing about the labels."""
-    replayed = re.search(rf"{RAISES}|size of tensor|shape|broadcast", trial.outcome.error or "")
+    replayed = re.search(rf"{RAISES}|dtype|size of tensor|shape|broadcast", trial.outcome.error or "")
     return bool((replayed and not trial.outcome.error_is_ours) or (trial.is_failure and evidence.error_says(RAISES)))
 
 

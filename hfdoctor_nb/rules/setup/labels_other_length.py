@@ -60,7 +60,13 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         found = f"In one batch `input_ids` has shape {tuple(failed[1].shape)} and `labels` {tuple(failed[2].shape)}."
     else:
         found = f"`labels` and `input_ids` differ in length in {data.share(*unequal[0])}."
-    if causal:
+    if failed is not None and failed[2].dim() == 1:
+        why = f"Why: the data has one label for each row, as for classification, but `{kind}` needs one for each token."
+        remedy = edit(
+            "To classify whole texts, load a classifier. Otherwise remove the label column, and label the tokens",
+            "model = AutoModelForSequenceClassification.from_pretrained(name, num_labels=...)",
+        )
+    elif causal:
         why = (
             "Why: a causal model reads prompt and answer as one sequence, and needs labels of the same length, with "
             "-100 over the prompt."

@@ -16,6 +16,7 @@ Drop those rows, or fill them in.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,7 +28,7 @@ from hfdoctor_nb.fixes.remedy import Remedy, edit
 from hfdoctor_nb.report import Location
 from hfdoctor_nb.rules import facts
 from hfdoctor_nb.rules.claim import Claim, data_remedy, rows_location
-from hfdoctor_nb.scan.reader import Reader
+from hfdoctor_nb.scan.reader import Reader, Sample
 from hfdoctor_nb.scan.survey import Rows
 from hfdoctor_nb.subject.splits import Split, is_arrow
 from hfdoctor_nb.wording import count
@@ -40,7 +41,7 @@ _WHY = "Why: an empty cell of a CSV file is read as a missing value, and so are 
 
 def check(evidence: Evidence) -> Iterator[Claim]:
     for reader in evidence.training_readers:
-        failing = {row for sample in evidence.samples_of(reader) if sample.error for row in sample.rows}
+        failing = {row for sample in evidence.samples_of(reader) if _failed_on_a_gap(sample) for row in sample.rows}
         for column, summary in reader.survey.columns.items():
             if failing & set(summary.missing.listed) and summary.missing.count < reader.survey.rows_read:
                 others = [
@@ -59,6 +60,13 @@ def check(evidence: Evidence) -> Iterator[Claim]:
                 return
     if evidence.incident is not None and evidence.error_says(f"{_NOT_TEXT}|NoneType"):
         yield from _while_tokenizing(evidence, evidence.incident.nearby)
+
+
+def _failed_on_a_gap(sample: Sample) -> bool:
+    """A row that the dataset cannot give also counts as missing in the scan, whatever the reason."""
+    return sample.failed_in == "collator" or bool(
+        re.search(rf"{RAISES}|\b(nan|NaN|None)\b|'float'", sample.error or "")
+    )
 
 
 def _keep(column: str, depth: int) -> data.Keep:

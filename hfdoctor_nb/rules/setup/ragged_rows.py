@@ -23,9 +23,10 @@ from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.fixes import data, modelling
 from hfdoctor_nb.fixes.remedy import Remedy, edit, lines
 from hfdoctor_nb.rules import facts
-from hfdoctor_nb.rules.claim import Claim, rows_location
+from hfdoctor_nb.rules.claim import Claim, data_remedy, rows_location
 from hfdoctor_nb.scan.reader import Reader
 from hfdoctor_nb.subject import limits, models
+from hfdoctor_nb.subject.splits import Split
 
 RAISES = facts.UNCOLLATABLE
 RANK = 32
@@ -70,6 +71,8 @@ def _collator(evidence: Evidence, reader: Reader, ragged: list[str]) -> Remedy:
     subject, others = evidence.subject, [name for name in ragged if name not in _PADDED_BY_TOKENIZERS]
     if any(name not in limits.LABEL_FIELDS for name in others) or ("input_ids" not in reader.survey.columns):
         return edit("Pad it in a collator of your own", "torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)")
+    if others and getattr(reader.split.collator, "mlm", False):  # Any other collator would stop the masking.
+        return _without_labels(evidence, others[0])
     kind = "DataCollatorWithPadding"
     if others:
         generates = subject.model is not None and models.vocabulary_head(subject.model) is not None
@@ -81,3 +84,15 @@ def _collator(evidence: Evidence, reader: Reader, ragged: list[str]) -> Remedy:
     return Remedy(
         "Use the collator that pads it", code, lasting=f"Pass `{call}` as the collator.", changes_batches=True
     )
+
+
+def _without_labels(evidence: Evidence, column: str) -> Remedy:
+    def removed(split: Split) -> str | None:
+        return (
+            f"{data.dataset_name(evidence.subject, split)}.remove_columns({column!r})" if data.can_map(split) else None
+        )
+
+    labelled = (each.split for each in evidence.readers if column in each.first_row)
+    code = data.each_dataset(evidence.subject, ((split, removed(split)) for split in labelled))
+    title = f"Remove `{column}`, since the masking collator makes its own"
+    return data_remedy(title, code, lasting="Do not add it where you tokenize.") or edit(title, f"del row[{column!r}]")

@@ -18,7 +18,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hfdoctor_nb.evidence.evidence import Evidence
-from hfdoctor_nb.fixes import data
+from hfdoctor_nb.fixes import data, modelling
 from hfdoctor_nb.fixes.remedy import Remedy, edit, lines
 from hfdoctor_nb.rules import facts
 from hfdoctor_nb.rules.claim import Claim, data_remedy, rows_location
@@ -91,4 +91,18 @@ def _numbered(evidence: Evidence, column: str, per_token: bool) -> Remedy:
     lasting = (
         f"Call `class_encode_column({column!r})` before you split the data, so that all splits share one numbering."
     )
-    return data_remedy(title, code, "classes are numbered in alphabetical order", lasting) or by_hand
+    cost = "classes are numbered in alphabetical order"
+    heads = models.heads(evidence.model) if evidence.model is not None else []
+    classes = 0 if per_token else len(set().union(*(_names_in(each.split, column) for each in readers)))
+    if code and len(heads) == 1 and 1 < models.rows_of(heads[0]) < classes:
+        title, cost = f"{title}, and give the head {classes} of them", f"{cost}; starts the head afresh"
+        code = lines(code, modelling.widen_head(subject, heads[0], classes))
+        lasting += f" Load the model with `num_labels={classes}`."
+    return data_remedy(title, code, cost, lasting) or by_hand
+
+
+def _names_in(split: Split, column: str) -> set[str]:
+    """Empty for a dataset whose rows may be slow to read."""
+    if split.is_arrow and not split.has_transform:
+        return set(split.dataset.with_format("arrow")[column][:].unique().to_pylist())
+    return {row[column] for row in split.dataset} if isinstance(split.dataset, list) else set()

@@ -21,6 +21,7 @@ from collections.abc import Iterator
 
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.fixes import data, tokenizing
+from hfdoctor_nb.fixes.remedy import edit
 from hfdoctor_nb.rules import facts
 from hfdoctor_nb.rules.claim import Claim, data_remedy, warning_at
 from hfdoctor_nb.subject import models
@@ -52,11 +53,12 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             data.batch_entry(trial.key_of(name)) for name in ("input_ids", "attention_mask", "labels")
         )
         code = data.after_collating(subject, subject.splits, f"{target}[({given} == {eos}) & ({mask} == 1)] = {eos}")
-        unmask = data_remedy(
+        title, lasting = (
             "Keep the real end-of-text in the labels",
-            code,
-            lasting="Mask the labels where `attention_mask` is 0, and not by id.",
+            "Mask the labels where `attention_mask` is 0, and not by id.",
         )
+        live = data_remedy(title, code if facts.collator_makes_labels(evidence, trial) else None, lasting=lasting)
+        unmask = live or edit(title, "labels = input_ids.masked_fill(attention_mask == 0, -100)")
         yield warning_at(
             trial,
             tokenizer,

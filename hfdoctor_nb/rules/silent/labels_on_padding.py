@@ -53,9 +53,10 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         code = data.after_collating(
             evidence.subject, evidence.subject.splits, f"{entry} = {entry}.masked_fill({condition}, -100)"
         )
-        remedy = data_remedy(title, code, lasting="Pad the labels with -100.") or edit(
-            title, "labels[attention_mask == 0] = -100"
-        )
+        live = code if facts.collator_makes_labels(evidence, trial) else None
+        where = "labels == tokenizer.pad_token_id" if models.is_encoder_decoder(trial.model) else "attention_mask == 0"
+        by_hand = edit(title, f"labels = labels.masked_fill({where}, -100)")  # Not in place: they may be the inputs.
+        remedy = data_remedy(title, live, lasting="Pad the labels with -100.") or by_hand
         yield warning_at(
             trial,
             evidence.tokenizer,

@@ -76,8 +76,8 @@ def check(evidence: Evidence) -> Iterator[Claim]:
 def _remedy(evidence: Evidence, table: torch.nn.Module, new: list[int]) -> Remedy:
     subject = evidence.subject
     if all(each.requires_grad for each in table.parameters()):
-        optimizer, name = modelling.optimizer_name(subject), modelling.part_name(subject, table)
-        code = f"{optimizer}.param_groups[0]['params'] += {name}.parameters()"
+        optimizer, held = modelling.optimizer_name(subject), modelling.part_name(subject, table)
+        code = f"{optimizer}.param_groups[0]['params'] += {held}.parameters()"
         return Remedy(
             "Add the table to the optimizer", code, "trains the whole table", "Give the optimizer the table too."
         )
