@@ -10,6 +10,7 @@ from hfdoctor_nb.fixes.remedy import lines
 from hfdoctor_nb.scan.reader import Reader
 from hfdoctor_nb.scan.survey import Rows
 from hfdoctor_nb.subject import models
+from hfdoctor_nb.subject.names import SMALL_MAPPING
 from hfdoctor_nb.subject.splits import Split
 from hfdoctor_nb.subject.subject import Subject
 from hfdoctor_nb.wording import count
@@ -40,20 +41,35 @@ def _is_list_of_dicts(split: Split) -> bool:
     return isinstance(split.dataset, list) and hasattr(split.dataset[0], "keys")
 
 
+def _entries(subject: Subject, thing: object) -> list[str]:
+    """Where the user's small dicts hold it, such as `loaders['train']`. The failed cell may read it from there."""
+    dicts = ((name, each) for name, each in subject.names.variables.items() if isinstance(each, dict))
+    return [
+        f"{name}[{str(key)!r}]"
+        for name, holder in dicts
+        if len(holder) <= SMALL_MAPPING
+        for key, value in holder.items()
+        if value is thing and isinstance(key, str)
+    ]
+
+
 def with_dataset(subject: Subject, split: Split, expression: str) -> str:
     """Put a new dataset in the place of a split's: in the user's variable, and in their Trainer or loader."""
     name, named = dataset_name(subject, split), subject.names.of(split.dataset) is not None
+    variables = [each for each, value in subject.names.variables.items() if value is split.dataset]
+    targets = " = ".join(dict.fromkeys([name, *variables, *_entries(subject, split.dataset)]))
     if split.loader is None:
         held = f"{trainer_name(subject)}.{split.trainer_path} = {name}" if named and split.trainer_path else ""
-        return lines(f"{name} = {expression}", held)
+        return lines(f"{targets} = {expression}", held)
     loader, old = loader_name(subject, split), split.loader
+    holders = " = ".join(dict.fromkeys([loader, *_entries(subject, old)]))
     options = f"batch_size={split.batch_size}"
     options += ", shuffle=True" * ("Random" in type(old.sampler).__name__) + ", drop_last=True" * bool(old.drop_last)
     options += f", num_workers={old.num_workers}" * bool(old.num_workers) + f", collate_fn={loader}.collate_fn"
     return lines(
         "from torch.utils.data import DataLoader",
-        f"{name} = {expression}" if named else "",
-        f"{loader} = DataLoader({name if named else expression}, {options})",
+        f"{targets} = {expression}" if named else "",
+        f"{holders} = DataLoader({name if named else expression}, {options})",
     )
 
 

@@ -88,6 +88,32 @@ def the_loop_passes_its_inputs_as_labels(scene):
     assert scene.codes(loop.format("ids.masked_fill(mask == 0, -100)"), "model") == []
 
 
+def integer_targets_for_one_output(scene):
+    scene.run("model, loader = tiny.classifier(num_labels=1), tiny.loader(tiny.dataset(8))")
+    loop = """
+        for batch in loader:
+            labels = batch.pop("labels")
+            F.binary_cross_entropy_with_logits(model(**batch).logits[:, 0], labels).backward()
+    """
+    scene.mend(scene.failed(loop), loop)
+    assert scene.shell.user_ns["model"].config.problem_type is None
+
+
+def more_places_than_features(scene):
+    scene.run("""
+        class Spliced(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.words, self.features = nn.Embedding(8, 1), nn.Parameter(torch.zeros(2))
+            def forward(self, input_ids):
+                return self.words(input_ids).masked_scatter((input_ids == 7)[..., None], self.features).sum()
+        model = Spliced()
+    """)
+    target = "model --batch batch"
+    assert scene.codes("batch = {'input_ids': torch.tensor([[7, 7, 1]])}", target) == []
+    assert scene.codes("batch = {'input_ids': torch.tensor([[7, 7, 7]])}", target) == ["image-token-mismatch"]
+
+
 def a_dataset_that_raises(scene):
     scene.run("""
         class Rows(torch.utils.data.Dataset):
@@ -126,6 +152,8 @@ def test_advice_fits_the_whole_set_up():
             ragged_labels_keep_the_masking_collator,
             class_labels_for_a_language_model,
             the_loop_passes_its_inputs_as_labels,
+            integer_targets_for_one_output,
+            more_places_than_features,
             a_dataset_that_raises,
             a_run_that_ends_in_nan,
         ]

@@ -54,6 +54,18 @@ def the_cell_freezes_the_model_again(scene):
     assert finding["code"] == "nothing-trainable" and not any(fix["verified"] for fix in finding["fixes"])
 
 
+def the_cell_knows_the_dataset_by_another_name(scene):
+    scene.run("model, splits = tiny.classifier(), DatasetDict(train=tiny.dataset(8, {3: -1}))\ntrain = splits['train']")
+    cell = "trainer = tiny.trainer(model, splits['train'])\ntrainer.train()"
+    scene.mend(scene.failed(cell), cell)
+
+
+def the_loop_takes_its_loader_from_a_dict(scene):
+    scene.run("model, loader = tiny.classifier(), tiny.loader(tiny.dataset(8, {3: -1}))\nloaders = {'train': loader}")
+    loop = "for batch in loaders['train']:\n    model(**batch).loss.backward()"
+    scene.mend(scene.failed(loop), loop)
+
+
 def images_in_a_list(scene):
     scene.run("""
         from transformers import ViTConfig, ViTForImageClassification
@@ -75,6 +87,8 @@ def test_verified_fixes_survive_the_cell():
             the_cell_builds_its_trainer_from_a_dataset_dict,
             the_cell_builds_its_eval_data_anew,
             the_cell_freezes_the_model_again,
+            the_cell_knows_the_dataset_by_another_name,
+            the_loop_takes_its_loader_from_a_dict,
             images_in_a_list,
         ]
     )

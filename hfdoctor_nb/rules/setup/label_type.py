@@ -50,7 +50,9 @@ def check(evidence: Evidence) -> Iterator[Claim]:
                 "The head has one output, so its loss needs float targets, and these are integers. If they are "
                 "classes, load the model with one output for each (`num_labels`) instead."
             )
-            yield _claim(evidence, trial, "regression targets are integers", why, "float", "regression")
+            yield _claim(
+                evidence, trial, "the targets are integers, and the loss needs floats", why, "float", "regression"
+            )
             return
         one_for_each_class = labels.dim() == 2 and labels.shape[1] == width
         if is_float(labels) and width > 1 and not one_for_each_class and labels.isfinite().all():
@@ -113,7 +115,8 @@ def _floats_for_classes(evidence: Evidence, trial: Trial, labels: torch.Tensor, 
 def _claim(evidence: Evidence, trial: Trial, title: str, why: str, cast: str, problem_type: str) -> Claim:
     subject, entry = evidence.subject, data.batch_entry(trial.key_of("labels"))
     code = data.after_collating(subject, subject.splits, f"{entry} = {entry}.{cast}()")
-    if code and hasattr(models.config_of(subject.model), "problem_type"):  # The first batch has fixed it in the config.
+    # Where the model computes the loss, the first batch has fixed its kind in the config.
+    if code and "labels" in trial.program.model_inputs and hasattr(models.config_of(subject.model), "problem_type"):
         code = lines(code, f"{modelling.pretrained_name(subject)}.config.problem_type = {problem_type!r}")
     kind = "int" if cast == "long" else "float"
     heading, lasting = f"Cast the labels to {kind}", f"Store them with `{kind}(...)`, or `astype({kind})` in pandas."
