@@ -37,7 +37,7 @@ class InOrder(transformers.Trainer):
         return torch.utils.data.SequentialSampler(self.train_dataset)
 
 args = transformers.TrainingArguments(tempfile.mkdtemp(), per_device_train_batch_size=rows, num_train_epochs=1,
-                                      report_to=[], disable_tqdm=True, save_strategy="no")
+                                      optim="sgd", report_to=[], disable_tqdm=True, save_strategy="no")
 trainer = InOrder(model, args, transformers.default_data_collator, data, processing_class=tokenizer)
 """
 # Only the failing step needs no gradients, and a CPU would need 20 GB for those of a 32 x 512 batch.
@@ -100,7 +100,7 @@ def cost_of_watching(settings):
     }
     tools["DebugUnderflowOverflow"] = underflow_overflow
     times = {name: [] for name in tools}
-    for _ in range(3):
+    for _ in range(2):
         for name, tool in tools.items():
             with tool():
                 for _ in range(3):
