@@ -51,7 +51,7 @@ class Stopwatch:
 
 
 def model_of(layers):
-    """BERT's whole module tree. Each layer works on one position, so that 10,000 steps are quick."""
+    """BERT's whole module tree. Each layer works on one position, so that a step is quick on any device."""
     sizes = {"hidden_size": 2, "num_attention_heads": 1, "intermediate_size": 2}
     model = BertForSequenceClassification(BertConfig(num_hidden_layers=layers, vocab_size=100, **sizes))
 
@@ -124,9 +124,16 @@ def memory_growth(steps, device):
             ours = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*hfdoctor_nb*")])
             marks.append((psutil.Process().memory_info().rss, sum(trace.size for trace in ours.traces)))
 
+    data, collate = batches(steps)
+    model = torch.nn.EmbeddingBag(100, 2).to(device)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.0)
     tracemalloc.start()
     with hfdoctor.watch():
-        with_own_loss(0, steps, device, each_step)
+        for batch in DataLoader(data, ROWS, collate_fn=collate):
+            logits = model(batch["input_ids"].to(device))
+            torch.nn.functional.cross_entropy(logits, batch["labels"].to(device)).backward()
+            optimizer.step()
+            each_step()
     return [(after - before) / 1e6 for before, after in zip(*marks, strict=True)]
 
 
@@ -139,7 +146,7 @@ def main():
     stopwatch = Stopwatch()
     if options.device == "simgpu":
         stopwatch.leave_out(twins, "download")
-    for run in (under_trainer, in_own_loop, with_own_loss):
+    for run in (under_trainer, in_own_loop, with_own_loss) if options.steps else ():
         for layers in (1, 24):
             cost = milliseconds(stopwatch, run, layers, options.steps, options.device)
             print(

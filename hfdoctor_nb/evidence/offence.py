@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from hfdoctor_nb.evidence.places import excerpt_of, place_in
 from hfdoctor_nb.evidence.trial import Trial
 from hfdoctor_nb.exhibits import Offender
 from hfdoctor_nb.replay.outcome import Fault
@@ -18,10 +19,8 @@ from hfdoctor_nb.scan.reader import Place, Reader
 from hfdoctor_nb.scan.survey import Rows
 from hfdoctor_nb.subject import limits, models
 from hfdoctor_nb.subject.tensors import IGNORE_INDEX, first_index, is_integer, outside
-from hfdoctor_nb.subject.tokenizers import readable_tokens
 
 Topic = Literal["token", "negative id", "start token", "position", "label", "ignored", "slots", "probability", "other"]
-TOKENS_AROUND = 4
 MOST_OFFENDERS_MARKED = 4096
 _LOSSES = ("cross_entropy", "multi_margin_loss")
 
@@ -251,37 +250,3 @@ class Offence:
         if self.refused is not None and 0 < self.refused.dim() <= 2:
             found += [Offender(self.field, *index) for index in self.refused.nonzero()[:MOST_OFFENDERS_MARKED].tolist()]
         return tuple(dict.fromkeys(found))
-
-
-def place_in(
-    trial: Trial, field: str | None, batch_row: int | None, position: int | None, rows: Rows | None = None, **more: Any
-) -> Location:
-    return Location(
-        field=field,
-        batch_row=batch_row,
-        position=position,
-        split=trial.split.name if trial.split else None,
-        dataset_row=trial.dataset_row(batch_row),
-        dataset_rows=rows.listed if rows else None,
-        rows_at_fault=rows.count if rows else None,
-        step=trial.step.number if trial.step and (trial.program.training or not trial.step.trainer) else None,
-        **more,
-    )
-
-
-def excerpt_of(trial: Trial, tokenizer: Any, field: str, row: int | None, position: int | None) -> tuple[Token, ...]:
-    """The tokens around a position, or the start of the row."""
-    ids = trial.integers(field)
-    if ids is None or tokenizer is None or row is None or row >= len(ids):
-        return ()
-    centre = TOKENS_AROUND if position is None else position
-    start, end = max(0, centre - TOKENS_AROUND), min(ids.shape[1], centre + TOKENS_AROUND + 1)
-    if trial.step is not None and trial.step.generation is not None and field in trial.step.fields:
-        end = min(end, trial.step.fields[field].shape[-1])  # What was generated after the prompt is not recorded.
-    elif position is None and trial.attended is not None and trial.attended[row, 0]:
-        end = min(end, int(trial.attended[row].sum()))
-    shown = ids[row, start:end].tolist()
-    texts = readable_tokens(tokenizer, shown)
-    return tuple(
-        Token(place, texts.get(each, f"#{each}"), place == position) for place, each in enumerate(shown, start)
-    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dataclasses
 import re
+from collections.abc import Iterator
 
 from hfdoctor_nb.fixes import modelling
 from hfdoctor_nb.fixes.remedy import Remedy, lines, names_needed
@@ -40,6 +41,8 @@ def undoing(cell: str, remedy: Remedy, subject: Subject) -> str:
     """A sentence on how the cell would undo the fix, or "" if it would not."""
     if rebuilt := _rebuilt_by(cell, remedy, subject):
         return f"The failed cell makes {code_listing(rebuilt)} anew, which would undo this."
+    if stale := _old_loaders_in(cell, remedy, subject):
+        return f"The failed cell reads {code_listing(stale)}, which still wraps the old loader."
     for change, reversal, words in _REVERSALS:
         if re.search(change, remedy.code) and re.search(rf"^[^#\n]*({reversal})", cell, re.MULTILINE):
             return f"The failed cell {words}, which would undo this."
@@ -60,6 +63,24 @@ def _rebuilt_by(cell: str, remedy: Remedy, subject: Subject) -> list[str]:
     # A new Trainer or loader is fine if it is made from a mended model or dataset, and nothing is mended in it alone.
     carried = bool(assigned - holders) or (not remedy.changes_batches and subject.names.of(subject.model) in mended)
     return sorted(bound & (mended - holders if carried and not _reads_held_dataset(fix) else mended))
+
+
+def _old_loaders_in(cell: str, remedy: Remedy, subject: Subject) -> list[str]:
+    """Progress bars and iterators from an earlier cell, which a new loader does not reach."""
+    loaders = [split.loader for split in subject.splits if split.loader is not None]
+    if not loaders or "DataLoader(" not in remedy.code:
+        return []
+    try:
+        tree = ast.parse(cell)
+    except SyntaxError:
+        return []
+    read = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} - _made_anew(tree)
+    held = ((name, subject.names.variables.get(name)) for name in sorted(read))
+    return [
+        name
+        for name, each in held
+        if isinstance(each, Iterator) or any(getattr(each, "__dict__", {}).get("iterable") is old for old in loaders)
+    ]
 
 
 def _made_anew(cell: ast.Module) -> set[str]:

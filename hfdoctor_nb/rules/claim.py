@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from hfdoctor_nb.evidence.offence import Offence, excerpt_of, place_in
+from hfdoctor_nb.evidence.offence import Offence
+from hfdoctor_nb.evidence.places import excerpt_of, place_in
 from hfdoctor_nb.evidence.trial import Trial
 from hfdoctor_nb.exhibits import Offender
 from hfdoctor_nb.fixes.data import share

@@ -35,10 +35,6 @@ class Rows:
             if len(rows):
                 self.listed = tuple(np.sort(np.concatenate([self.listed, rows]))[:MAX_ROWS_LISTED].astype(int).tolist())
 
-    @property
-    def all_listed(self) -> bool:
-        return self.count == len(self.listed)
-
     def __bool__(self) -> bool:
         return self.count > 0
 

@@ -30,6 +30,12 @@ def the_loop_and_the_fix_both_say_batch(scene):
     scene.mend(scene.failed(loop), loop)
 
 
+def an_earlier_cell_wrapped_the_loader(scene):
+    scene.run(tiny.loop_set_up({3: -1}).replace("DEVICE", "'cpu'") + "\nfrom tqdm import tqdm\nbar = tqdm(loader)")
+    fix = scene.failed(tiny.LOOP.replace("DEVICE", "'cpu'").replace("in loader", "in bar"))["fixes"][0]
+    assert not fix["verified"] and "`bar`" in fix["lasting"]
+
+
 def the_cell_moves_the_model(scene):
     scene.run(tiny.loop_set_up({3: 2}).replace("DEVICE", "'cpu'"))
     loop = "model = model.to('cpu')" + tiny.LOOP.replace("DEVICE", "'cpu'")
@@ -84,6 +90,7 @@ def test_verified_fixes_survive_the_cell():
             model_init_would_rebuild_the_model,
             the_loop_and_the_fix_both_say_batch,
             the_cell_moves_the_model,
+            an_earlier_cell_wrapped_the_loader,
             the_cell_builds_its_trainer_from_a_dataset_dict,
             the_cell_builds_its_eval_data_anew,
             the_cell_freezes_the_model_again,

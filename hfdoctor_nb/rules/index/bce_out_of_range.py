@@ -21,7 +21,8 @@ from collections.abc import Iterator
 from torch import nn
 
 from hfdoctor_nb.evidence.evidence import Evidence
-from hfdoctor_nb.evidence.offence import Offence, place_in
+from hfdoctor_nb.evidence.offence import Offence
+from hfdoctor_nb.evidence.places import place_in
 from hfdoctor_nb.evidence.trial import Trial
 from hfdoctor_nb.fixes import modelling
 from hfdoctor_nb.fixes.remedy import Remedy, edit, lines

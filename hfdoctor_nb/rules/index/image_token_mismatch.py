@@ -22,7 +22,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from hfdoctor_nb.evidence.evidence import Evidence
-from hfdoctor_nb.evidence.offence import place_in
+from hfdoctor_nb.evidence.places import place_in
 from hfdoctor_nb.evidence.trial import Trial
 from hfdoctor_nb.exhibits import Offender
 from hfdoctor_nb.fixes.remedy import edit

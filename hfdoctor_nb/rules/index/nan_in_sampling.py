@@ -24,7 +24,7 @@ from collections.abc import Iterator
 import torch
 
 from hfdoctor_nb.evidence.evidence import Evidence
-from hfdoctor_nb.evidence.offence import place_in
+from hfdoctor_nb.evidence.places import place_in
 from hfdoctor_nb.fixes import modelling
 from hfdoctor_nb.fixes.remedy import Remedy, edit, lines
 from hfdoctor_nb.report import Basis

@@ -19,7 +19,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hfdoctor_nb.evidence.evidence import Evidence
-from hfdoctor_nb.evidence.offence import place_in
+from hfdoctor_nb.evidence.places import place_in
 from hfdoctor_nb.fixes.remedy import edit
 from hfdoctor_nb.report import Basis
 from hfdoctor_nb.rules.claim import Claim

@@ -20,7 +20,7 @@ import linecache
 from collections.abc import Iterator
 
 from hfdoctor_nb.evidence.evidence import Evidence
-from hfdoctor_nb.evidence.offence import place_in
+from hfdoctor_nb.evidence.places import place_in
 from hfdoctor_nb.fixes.remedy import edit
 from hfdoctor_nb.rules.claim import Claim
 from hfdoctor_nb.subject import models

@@ -21,7 +21,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hfdoctor_nb.evidence.evidence import Evidence
-from hfdoctor_nb.evidence.offence import place_in
+from hfdoctor_nb.evidence.places import place_in
 from hfdoctor_nb.fixes import modelling
 from hfdoctor_nb.fixes.remedy import Remedy, edit, lines
 from hfdoctor_nb.rules.claim import Claim

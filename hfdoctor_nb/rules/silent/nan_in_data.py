@@ -21,7 +21,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hfdoctor_nb.evidence.evidence import Evidence
-from hfdoctor_nb.evidence.offence import place_in
+from hfdoctor_nb.evidence.places import place_in
 from hfdoctor_nb.evidence.trial import Trial
 from hfdoctor_nb.exhibits import Offender
 from hfdoctor_nb.fixes import data

@@ -1,0 +1,46 @@
+"""Pointing at a place in a batch, and quoting the tokens around it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from hfdoctor_nb.evidence.trial import Trial
+from hfdoctor_nb.report import Location, Token
+from hfdoctor_nb.scan.survey import Rows
+from hfdoctor_nb.subject.tokenizers import readable_tokens
+
+TOKENS_AROUND = 4
+
+
+def place_in(
+    trial: Trial, field: str | None, batch_row: int | None, position: int | None, rows: Rows | None = None, **more: Any
+) -> Location:
+    return Location(
+        field=field,
+        batch_row=batch_row,
+        position=position,
+        split=trial.split.name if trial.split else None,
+        dataset_row=trial.dataset_row(batch_row),
+        dataset_rows=rows.listed if rows else None,
+        rows_at_fault=rows.count if rows else None,
+        step=trial.step.number if trial.step and (trial.program.training or not trial.step.trainer) else None,
+        **more,
+    )
+
+
+def excerpt_of(trial: Trial, tokenizer: Any, field: str, row: int | None, position: int | None) -> tuple[Token, ...]:
+    """The tokens around a position, or the start of the row."""
+    ids = trial.integers(field)
+    if ids is None or tokenizer is None or row is None or row >= len(ids):
+        return ()
+    centre = TOKENS_AROUND if position is None else position
+    start, end = max(0, centre - TOKENS_AROUND), min(ids.shape[1], centre + TOKENS_AROUND + 1)
+    if trial.step is not None and trial.step.generation is not None and field in trial.step.fields:
+        end = min(end, trial.step.fields[field].shape[-1])  # What was generated after the prompt is not recorded.
+    elif position is None and trial.attended is not None and trial.attended[row, 0]:
+        end = min(end, int(trial.attended[row].sum()))
+    shown = ids[row, start:end].tolist()
+    texts = readable_tokens(tokenizer, shown)
+    return tuple(
+        Token(place, texts.get(each, f"#{each}"), place == position) for place, each in enumerate(shown, start)
+    )
