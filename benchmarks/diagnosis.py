@@ -99,16 +99,17 @@ def cost_of_watching(settings):
         "detect_anomaly": torch.autograd.detect_anomaly,
     }
     tools["DebugUnderflowOverflow"] = underflow_overflow
+    clock = time.perf_counter if device.type == "cuda" else time.process_time  # The latter ignores other jobs.
     times = {name: [] for name in tools}
     for _ in range(2):
         for name, tool in tools.items():
             with tool():
                 for _ in range(3):
-                    started = time.perf_counter()
+                    started = clock()
                     loss = model(**{key: values.to(device) for key, values in batch.items()}).loss
                     loss.backward()
                     loss.item()
-                    times[name].append(time.perf_counter() - started)
+                    times[name].append(clock() - started)
     return {
         name: statistics.median(each) / statistics.median(times["bare"])
         for name, each in times.items()

@@ -37,7 +37,7 @@ class Cast:
         target = next((each for each in (subject.trainer, subject.pipeline, subject.model) if each is not None), None)
         self._target, self._tokenizer = _Role.of(names, target), _Role.of(names, subject.tokenizer)
         self.has_model = target is not None
-        self._optimizer = _Role.of(names, subject.optimizer)
+        self._optimizer = _Role.of(names, subject.optimizer_as_held)
         loose = [split for split in subject.splits if split.trainer_path is None]
         self._data = [
             (each.name, _Role.of(names, each.dataset if each.loader is None else each.loader)) for each in loose

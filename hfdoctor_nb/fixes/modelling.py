@@ -56,11 +56,8 @@ def tokenizer_name(subject: Subject) -> str:
 
 
 def optimizer_name(subject: Subject) -> str:
-    wrappers = (
-        name for name, each in subject.names.variables.items() if trainers.optimizer_inside(each) is subject.optimizer
-    )
     fallback = "optimizer" if subject.trainer is None else f"{trainer_name(subject)}.optimizer"
-    return subject.names.of(subject.optimizer, "optimizer") or next(wrappers, fallback)
+    return subject.names.of(subject.optimizer_as_held, "optimizer") or fallback
 
 
 def renew_optimizer(subject: Subject, replaced: nn.Module | None = None) -> str:

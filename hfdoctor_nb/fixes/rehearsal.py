@@ -30,7 +30,7 @@ def rehearse(subject: Subject, remedy: Remedy, buffer_values: BufferValues) -> d
     variables = subject.names.variables
     with undisturbed(*(split.dataset for split in subject.splits)), bare_torch(), _no_traces_on_disk():
         doubles = _Doubles(subject, remedy, buffer_values)
-        cast = [subject.trainer, subject.model, subject.pipeline, subject.tokenizer, subject.optimizer]
+        cast = [subject.trainer, subject.model, subject.pipeline, subject.tokenizer, subject.optimizer_as_held]
         cast += [part for split in subject.splits for part in (split.loader, split.dataset)]
         needed = names_read(remedy.code) | {(subject.names.of(each) or "").partition("[")[0] for each in cast}
         namespace = {name: doubles.of(variables[name]) for name in needed & variables.keys()}

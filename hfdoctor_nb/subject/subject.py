@@ -56,6 +56,14 @@ class Subject:
             subject.splits = subject.splits_of(dataset)
         return subject
 
+    @property
+    def optimizer_as_held(self) -> Any:
+        """The optimizer, or the wrapper from `accelerator.prepare` by which the user's variables know it."""
+        if self.optimizer is None or self.names.of(self.optimizer):
+            return self.optimizer
+        wrappers = (each for each in self.names.variables.values() if trainers.optimizer_inside(each) is self.optimizer)
+        return next(wrappers, self.optimizer)
+
     def _take_trainer(self, trainer: Any) -> None:
         self.trainer, self.model, self.splits = trainer, trainer.model, trainers.splits_of(trainer)
         self.tokenizer = self.tokenizer or trainers.tokenizer_of(trainer)

@@ -2,6 +2,7 @@ CASE = {
     "title": "nn.BCELoss is given raw logits",
     "raises": "RuntimeError",
     "on_gpu": "assert",
+    "no_live_fix": "The recorded loss is the old criterion's, so a new one cannot be tried on a copy",
     "cause": [r"BCEWithLogitsLoss|binary_cross_entropy_with_logits|sigmoid"],
     "not_cause": [r"resize_token_embeddings"],
 }

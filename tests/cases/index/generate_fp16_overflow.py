@@ -2,6 +2,7 @@ CASE = {
     "title": "A bfloat16 checkpoint overflows in float16 and sampling meets NaN probabilities",
     "raises": "RuntimeError",
     "on_gpu": "assert",
+    "no_live_fix": "Whether the logits overflow can be proved only with the real weights",
     "cause": [r"(?<!b)float16|fp16|\bhalf\b", r"bfloat16|bf16|float32|fp32"],
     "not_cause": [r"do_sample\s*=\s*False", r"resize_token_embeddings"],
 }

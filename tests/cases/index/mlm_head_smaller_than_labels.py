@@ -3,6 +3,7 @@ CASE = {
     "raises": "IndexError",
     "on_gpu": "assert",
     "where": {"field": "labels", "value": 41, "limit": 41, "position": 2, "dataset_rows": [13, 22]},
+    "no_live_fix": "The notebook's own forward reshapes by the old width",
     "cause": [r"name_head|NameHead|out_features|name_to_id|\b42\b"],
     "not_cause": [r"resize_token_embeddings"],
 }
