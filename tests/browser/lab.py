@@ -11,10 +11,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import nbformat
+import psutil
 
 REPOSITORY = Path(__file__).parents[2]
 PATIENCE_SECONDS = 120
@@ -150,7 +151,20 @@ def _server(folder: Path, token: str) -> Iterator[str]:
         try:
             yield _address(server, folder / "jupyter_runtime_dir", log)
         finally:
-            server.terminate()
+            _stop(server)
+
+
+def _stop(server: subprocess.Popen) -> None:
+    """JupyterLab can hang in its own shutdown, so it and its kernels are killed if they linger."""
+    family = (
+        [psutil.Process(server.pid), *psutil.Process(server.pid).children(recursive=True)]
+        if server.poll() is None
+        else []
+    )
+    server.terminate()
+    for process in psutil.wait_procs(family, timeout=10)[1]:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 def _address(server: subprocess.Popen, runtime: Path, log: Path) -> str:
