@@ -80,18 +80,16 @@ def _field_view(name: str, given: Any) -> FieldView:
     values = given if isinstance(given, Spec) else host_copy(given)
     dtype, shape = str(values.dtype).removeprefix("torch."), tuple(values.shape)
     kind: FieldKind = "floats" if values.dtype.is_floating_point else "integers"
+    images = values.preview if isinstance(values, Spec) else None
+    if not isinstance(values, Spec) and values.dim() == 4 and kind == "floats" and shape[1] in (1, 3):
+        images = values  # small enough to have been kept whole
+    if images is not None:
+        pixels = _thumbnails(images)
+        return FieldView(
+            name, "image", dtype, shape, *_range(images), "uint8", tuple(pixels.shape), pixels.numpy().tobytes()
+        )
     if isinstance(values, Spec):
-        if values.preview is None:
-            return FieldView(name, kind, dtype, shape, *(_range(given) if isinstance(given, torch.Tensor) else ()))
-        pixels = _thumbnails(values.preview)
-        return FieldView(
-            name, "image", dtype, shape, *_range(values.preview), "uint8", tuple(pixels.shape), pixels.numpy().tobytes()
-        )
-    if values.dim() == 4 and kind == "floats" and shape[1] in (1, 3):
-        pixels = _thumbnails(values)
-        return FieldView(
-            name, "image", dtype, shape, *_range(values), "uint8", tuple(pixels.shape), pixels.numpy().tobytes()
-        )
+        return FieldView(name, kind, dtype, shape, *(_range(given) if isinstance(given, torch.Tensor) else ()))
     if kind == "floats":
         return FieldView(name, kind, dtype, shape, *_range(values), "float32", shape, values.float().numpy().tobytes())
     if name.endswith("input_ids"):

@@ -43,10 +43,8 @@ class Rows:
 class ColumnSummary:
     kind: Kind
     depth: int
-    values: int = 0
     lowest: tuple[Any, int] | None = None  # the value, and its row; -100 does not count
     highest: tuple[Any, int] | None = None
-    ignored: int = 0  # how many values are -100
     first_ignored_row: int | None = None
     lengths: Counter[int] = field(default_factory=Counter)
     longest: list[tuple[int, int]] = field(default_factory=list)  # length and row, the longest first
@@ -55,7 +53,6 @@ class ColumnSummary:
     missing: Rows = field(default_factory=Rows)
     non_finite: Rows = field(default_factory=Rows)
     all_ignored: Rows = field(default_factory=Rows)
-    fractional: bool = False
 
     def add(self, column: Column, rows: np.ndarray, count_values: bool) -> None:
         if self.kind == "other" or (self.kind, column.kind) == ("integer", "float"):
@@ -66,14 +63,13 @@ class ColumnSummary:
             self._add_lengths(column.lengths, rows)
         if not column.values.size:
             return
-        self.values += column.values.size
         if column.kind == "float":
             self._add_floats(column, rows)
         else:
             self._add_integers(column, rows, count_values)
 
     def _add_lengths(self, lengths: np.ndarray, rows: np.ndarray) -> None:
-        self.lengths.update(dict(zip(*(each.tolist() for each in np.unique(lengths, return_counts=True)), strict=True)))
+        self.lengths.update(_counts(lengths))
         if len(self.longest) < LONGEST_ROWS_KEPT or lengths.max() > self.longest[-1][0]:
             top = np.argsort(-lengths, kind="stable")[:LONGEST_ROWS_KEPT]
             found = self.longest + list(zip(lengths[top].tolist(), rows[top].tolist(), strict=True))
@@ -87,19 +83,16 @@ class ColumnSummary:
             self.non_finite.add(rows[column.rows_holding(~finite)])
         if finite.any():
             values = np.where(finite, column.values, column.values[finite.argmax()])
-            self.fractional = self.fractional or bool((values != np.rint(values)).any())
             self._add_extremes(values.min(), values.max(), column, rows)
 
     def _add_integers(self, column: Column, rows: np.ndarray, count_values: bool) -> None:
         values = column.values
         low, high = values.min(), values.max()
         if low <= IGNORE_INDEX and (ignored := values == IGNORE_INDEX).any():
-            total = int(np.count_nonzero(ignored))
-            self.ignored += total
             if self.first_ignored_row is None:
                 self.first_ignored_row = int(rows[column.row_of(int(ignored.argmax()))])
             self.all_ignored.add(rows[~column.rows_holding(~ignored) & (np.diff(column.offsets) > 0)])
-            if total == values.size:
+            if ignored.all():
                 return
             values = np.where(ignored, values[ignored.argmin()], values)
             low, high = values.min(), values.max()
@@ -108,9 +101,7 @@ class ColumnSummary:
             self.distinct = None
         if self.distinct is not None:
             present = column.values if not column.missing.any() or column.depth else column.values[_present(column)]
-            self.distinct.update(
-                dict(zip(*(each.tolist() for each in np.unique(present, return_counts=True)), strict=True))
-            )
+            self.distinct.update(_counts(present))
             self.distinct = self.distinct if len(self.distinct) <= MOST_DISTINCT_VALUES else None
 
     def _add_extremes(self, low: Any, high: Any, column: Column, rows: np.ndarray) -> None:
@@ -121,6 +112,11 @@ class ColumnSummary:
             self.lowest = low.item(), row_with(low)
         if self.highest is None or high > self.highest[0]:
             self.highest = high.item(), row_with(high)
+
+
+def _counts(values: np.ndarray) -> dict[int, int]:
+    distinct, counts = np.unique(values, return_counts=True)
+    return dict(zip(distinct.tolist(), counts.tolist(), strict=True))
 
 
 def _present(column: Column) -> np.ndarray:
