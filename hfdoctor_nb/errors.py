@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from hfdoctor_nb.report import Report
 
 LONGEST_LINE = 240
+STOPPED = "hfdoctor stopped a batch that would have caused a device-side assert."
 
 
 class BatchError(RuntimeError):
@@ -25,6 +26,10 @@ class UsageError(ValueError):
     """hfdoctor was asked for something that it cannot do. The message is one line, written for the user."""
 
 
+class CannotCheck(Exception):
+    """Something cannot be checked here, through no fault of the user's or of hfdoctor's. The message says why."""
+
+
 def message_of(error: BaseException) -> str:
     try:
         return str(error)
@@ -33,6 +38,8 @@ def message_of(error: BaseException) -> str:
 
 
 def one_line(error: BaseException) -> str:
+    if isinstance(error, CannotCheck):
+        return str(error)
     first = next(iter(message_of(error).strip().splitlines()), "")
     line = f"{type(error).__name__}: {first}" if first else type(error).__name__
     return line if len(line) <= LONGEST_LINE else line[: LONGEST_LINE - 1] + "…"
@@ -49,7 +56,7 @@ def attempt(what: str, skipped: list[str]) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if debugging():
+        if debugging() and not isinstance(error, CannotCheck):
             raise
         reason = f"({one_line(error)})"
         if not any(line.endswith(reason) for line in skipped):

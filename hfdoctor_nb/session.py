@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from hfdoctor_nb.errors import BatchError, debugging, one_line
+from hfdoctor_nb.errors import STOPPED, BatchError, debugging, one_line
 from hfdoctor_nb.progress import Progress, ProgressBar
 from hfdoctor_nb.ranks import is_echo, rank_of_process
 from hfdoctor_nb.report import Report
@@ -14,8 +14,8 @@ from hfdoctor_nb.watch.watcher import Watcher
 
 if TYPE_CHECKING:
     from hfdoctor_nb.examine.examination import Examination
-    from hfdoctor_nb.replay.outcome import Outcome
     from hfdoctor_nb.subject.subject import Subject
+    from hfdoctor_nb.watch.proofs import Proof
 
 
 class Session:
@@ -48,7 +48,7 @@ class Session:
 
     def _newest_step(self) -> Any:
         hooks = self.watcher.hooks
-        return hooks.recorder.steps[-1] if hooks is not None and hooks.recorder.steps else None
+        return hooks.recorder.journal.steps[-1] if hooks is not None and hooks.recorder.journal.steps else None
 
     def _adopt_failure(self, examination: Examination) -> Examination:
         self._failure, self._last_step = self.adopt(examination), self._newest_step()
@@ -59,7 +59,7 @@ class Session:
 
         self.pause()
         with ProgressBar() as progress:
-            return self.adopt(occasions.on_request(subject, self.watcher.hooks, full, progress))
+            return self.adopt(occasions.on_request(subject, self.watcher, full, progress))
 
     def pause(self) -> None:
         if self.watcher.hooks is not None:
@@ -90,7 +90,7 @@ class Session:
             return None
         from hfdoctor_nb.examine import occasions
 
-        examination = occasions.after_run(run, hooks, self.namespace or variables or {}, progress)
+        examination = occasions.after_run(run, self.watcher, self.namespace or variables or {}, progress)
         return examination and self.adopt(examination)
 
     def _after_error(self, error: BaseException, progress: Progress) -> Examination | None:
@@ -103,7 +103,7 @@ class Session:
 
         killer = self._killer
         first = f"{killer.report.findings[0].code}: {killer.report.findings[0].title}" if killer else None
-        examination, dead = occasions.after_error(error, self.watcher.hooks, self.namespace, self.cell, first, progress)
+        examination, dead = occasions.after_error(error, self.watcher, self.namespace, self.cell, first, progress)
         if examination is None:
             return None
         if killer is not None and dead:  # An echo. The first diagnosis stays the one that is kept and acted on.
@@ -112,25 +112,23 @@ class Session:
         self._killer = examination if dead else None
         return self._adopt_failure(examination)
 
-    def _stop_batch(self, outcome: Outcome | None, refused_op: str | None) -> None:
+    def _stop_batch(self, proof: Proof) -> NoReturn:
         from hfdoctor_nb.examine import occasions
         from hfdoctor_nb.render import wording
 
         examination = None
         try:
             with ProgressBar() as progress:
-                examination = occasions.at_guard(
-                    outcome, refused_op, self.watcher.hooks, self.namespace, self.cell, progress
-                )
+                examination = occasions.at_guard(proof, self.watcher, self.namespace, self.cell, progress)
         except Exception as failure:  # The batch is bad all the same.
             if debugging():
                 raise
             print(f"hfdoctor could not finish its diagnosis ({one_line(failure)}).", file=sys.stderr)
         if examination is None:
-            raise BatchError("hfdoctor stopped a batch that would have caused a device-side assert.")
+            raise BatchError(STOPPED) from None
         finding = examination.report.findings[0]
         lines = (f"{finding.code}: {finding.title}", wording.place(finding.location), *wording.paragraphs(finding))
-        raise BatchError("\n".join(filter(None, lines)), self._adopt_failure(examination).report)
+        raise BatchError("\n".join(filter(None, lines)), self._adopt_failure(examination).report) from None
 
 
 session = Session()

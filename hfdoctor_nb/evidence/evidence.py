@@ -7,23 +7,28 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.errors import UsageError, attempt
-from hfdoctor_nb.evidence import direct
 from hfdoctor_nb.evidence.incident import Incident
 from hfdoctor_nb.evidence.offence import Offence, Topic
+from hfdoctor_nb.evidence.own_loss import with_own_loss
 from hfdoctor_nb.evidence.scene import Record
 from hfdoctor_nb.evidence.trial import Loop, Trial, loader_keys, loop_program_for, program_for
+from hfdoctor_nb.isolation.child import in_parent
 from hfdoctor_nb.progress import Progress
+from hfdoctor_nb.replay import direct
 from hfdoctor_nb.replay.outcome import Outcome
 from hfdoctor_nb.replay.process import RealReplay, replay_in_process
 from hfdoctor_nb.replay.program import Program
 from hfdoctor_nb.replay.weightless import replay
+from hfdoctor_nb.scan.on_host import reading
 from hfdoctor_nb.scan.reader import Reader, Sample
-from hfdoctor_nb.subject import models
+from hfdoctor_nb.subject import models, trainers
 from hfdoctor_nb.subject.reach import is_users
 from hfdoctor_nb.subject.splits import Split
 from hfdoctor_nb.subject.subject import Subject
 from hfdoctor_nb.subject.tensors import fields_of
+from hfdoctor_nb.watch.proofs import Proof
 from hfdoctor_nb.watch.steps import Step
 
 SCAN_SECONDS = 10.0
@@ -31,6 +36,7 @@ DRY_RUN_SHARE = 4  # of the time that one pass of a scan may take
 MOST_EXTREME_BATCHES = 6
 STEPS_IN_FLIGHT = 4  # how far back an assert may lie when it surfaces
 UNASKED_REPLAY_SECONDS = 90
+FULL_SECONDS_ALLOWED = 900
 
 
 @dataclass(eq=False)
@@ -40,7 +46,7 @@ class Evidence:
     incident: Incident | None = None
     scan_seconds: float = SCAN_SECONDS
     progress: Progress = field(default_factory=Progress)
-    guard_outcome: Outcome | None = None  # the guard's own replay, which need not be made again
+    proof: Proof | None = None  # why the guard stopped the newest step
     known_loop: Loop | None = None  # from an earlier examination, for a copy of the model that has never run
     rows_to_try: dict[str, tuple[int, ...]] = field(default_factory=dict)  # one more batch, by split
     skipped: list[str] = field(default_factory=list)
@@ -58,6 +64,11 @@ class Evidence:
     def tokenizer(self) -> Any:
         return self.subject.tokenizer
 
+    @property
+    def seconds_for_users_code(self) -> float | None:
+        """How long one stretch of it may take, if longer than usual."""
+        return FULL_SECONDS_ALLOWED if self.scan_seconds == float("inf") else None
+
     def error_says(self, pattern: str) -> Any:
         return self.incident and self.incident.says(pattern)
 
@@ -69,7 +80,7 @@ class Evidence:
     def readers(self) -> list[Reader]:
         readers = []
         for split in self.subject.splits:
-            with attempt(f"the {split.name} data", self.skipped):
+            with attempt(f"the {split.name} data", self.skipped), reading(split):
                 if split.is_one_shot:
                     self.skip(f"the {split.name} data (it can be read only once, and reading it would use it up)")
                 elif split.size != 0:
@@ -111,7 +122,7 @@ class Evidence:
         steps = self.record.steps
         if not steps:
             return None
-        newest = self.replay_step(steps[-1], self.guard_outcome)
+        newest = self.replay_step(steps[-1], self.proof)
         if self.incident is None or not self.incident.device_is_dead or steps[-1].trainer is not None:
             newest.is_failure = self.incident is not None and self.record.failed_fetch is None
             return newest
@@ -189,7 +200,7 @@ class Evidence:
         for place in ("cpu", "device") if self.incident and self.incident.device_is_dead else ("cpu",):
             try:
                 options = (self.record.buffer_values, self.progress.say, UNASKED_REPLAY_SECONDS)
-                self.real_replay = replay_in_process(trial.model, trial.step.real_program, place, *options)
+                self.real_replay = in_parent(replay_in_process, trial.model, trial.real_program, place, *options)
             except UsageError as error:
                 self.skip(f"a replay with real kernels ({error})")
                 break
@@ -203,7 +214,7 @@ class Evidence:
         if trial is None or trial.outcome.faults or trial.outcome.float_checks or not self.incident:
             return
         sampling = trial.step is not None and trial.step.generation is not None
-        in_model = any(True for _ in self.incident.locals_of("_call_impl"))
+        in_model = any(True for _ in self.incident.locals_of(internals.MODULE_CALL_FRAME))
         unexplained = self.incident.device_is_dead or (self.incident.kind == "index" and in_model)
         if unexplained and not sampling and (real := self.replay_for_real()) is not None:
             trial.outcome.faults = real.outcome.faults
@@ -219,29 +230,45 @@ class Evidence:
         """The split and the rows that a recorded batch came from, as far as they are known."""
         origin = self.record.origin_of(step)
         split = self._running_split(origin and origin.loader())
-        if self.trainer is not None and step.recorded.training:
+        if self.trainer is not None and step.training:
             split = next((each for each in self.subject.splits if each.name == "train"), None)
         elif self.trainer is not None and self.subject.running is None:
             return None, None
         cuts_inputs_up = self.subject.pipeline is not None and split is not None and split.size is None
         return split, None if origin is None or cuts_inputs_up else origin.rows
 
-    def replay_step(self, step: Step, outcome: Outcome | None = None) -> Trial:
-        trial, fetch = self._try(step.program, step.model(), outcome), self.record.fetches.get(step)
-        if self.trainer is not None and not trial.program.calls_model and not trial.outcome.faults:
-            # The call was out of sight: inside compiled code, or made on `forward` or on a part of the model.
-            trial = self._try(program_for(self.subject, step.fields, step.recorded.training))
+    def replay_step(self, step: Step, proof: Proof | None = None) -> Trial:
+        fetch = self.record.fetches.get(step)
+        trial = self._try_as_trainer(step) or self._try(self._as_recorded(step), step.model())
         trial.step, (trial.split, trial.rows) = step, self.source_of(step)
-        trial.keys = loader_keys(step.fields, fetch.fields) if fetch is not None else {}
+        trial.keys = loader_keys(trial.given_fields, fetch.fields) if fetch is not None else {}
+        if step.loss_has_graph is not None and step.training:  # The replay's loss is only a stand-in for that one.
+            trial.outcome.loss_has_graph, trial.outcome.reached_parameters = step.loss_has_graph, None
+        if proof is not None and proof.fault is not None and not trial.outcome.faults:
+            trial.outcome.faults = [direct.placed_in(trial.fields, proof.fault)]
         return trial
 
-    def _try(self, program: Program, model: Any = None, outcome: Outcome | None = None) -> Trial:
+    def _as_recorded(self, step: Step) -> Program:
+        fetch, run = self.record.fetches.get(step), self.record.run
+        one_hot_raised = bool(self.error_says("Class values must be"))
+        return with_own_loss(step, fetch.fields if fetch else {}, one_hot_raised, run is not None and run.went_nan)
+
+    def _try_as_trainer(self, step: Step) -> Trial | None:
+        """By the Trainer's own `compute_loss`, unless the recorded call shows as much."""
+        if self.trainer is None or step.trainer is None or step.generation is not None:
+            return None
+        if step.call is not None and (step.loss_ops or not trainers.computes_loss_outside_model(self.trainer)):
+            return None
+        trial = self._try(program_for(self.subject, step.fields, step.training))
+        return None if step.call is not None and trial.outcome.error_is_ours and not trial.outcome.faults else trial
+
+    def _try(self, program: Program, model: Any = None) -> Trial:
         model = models.unwrap(self.model) if model is None else model
 
         def run(program: Program) -> Outcome:
             return replay(model, program, self.record.buffer_values)
 
-        outcome = outcome or run(program)
+        outcome = run(program)
         # The user's own class may remap ids, so there a range check counts only after an index error.
         conventional = not is_users(models.own_class(models.task_model(model)))
         after_index_error = self.incident is not None and self.incident.is_about_an_index

@@ -16,7 +16,10 @@ Kind = Literal["assert", "masking", "index", "guard", "other"]
 
 # The shorter "device-side assert" also ends unrelated CUDA errors.
 _ASSERT = re.compile(r"device-side assert triggered")
-_MASKING = re.compile(r"CUBLAS_STATUS_|CUDNN_STATUS_|unspecified launch failure|CUDA error: an illegal|Triton Error")
+_MASKING = re.compile(
+    r"CUBLAS_STATUS_|CUDNN_STATUS_|unspecified launch failure|CUDA error: an illegal|Triton Error"
+    r"|NCCL [Ee]rror.*unhandled cuda error|ncclUnhandledCudaError"
+)
 _INDEX = re.compile(
     r"index out of (range in self|bounds)|is out of bounds|Class values must be|not in the valid range"
     r"|should be between 0 and 1|probability tensor contains|invalid multinomial|number of ones in mask"

@@ -159,11 +159,8 @@ class Offence:
         """For every split that has the field, this trial's first."""
         if self.field is None or self.fault.kind not in ("value", "position") or self.reader is None:
             return []
-        if (
-            self.trial.step is not None
-            and self.trial.step.generation is not None
-            and self.trial.step.generation.new_tokens
-        ):
+        step = self.trial.step
+        if step is not None and (step.cached or (step.generation is not None and step.generation.new_tokens)):
             return []
         ordered = sorted(self.readers, key=lambda reader: reader is not self.reader)
         places = ((reader, reader.place_of(self.trial.key_of(self.field))) for reader in ordered)

@@ -31,6 +31,8 @@ def place_in(
 def excerpt_of(trial: Trial, tokenizer: Any, field: str, row: int | None, position: int | None) -> tuple[Token, ...]:
     """The tokens around a position, or the start of the row."""
     ids = trial.integers(field)
+    if trial.step is not None and trial.step.cached:
+        return ()  # The tokens that the cache stands for are not recorded.
     if ids is None or tokenizer is None or row is None or row >= len(ids):
         return ()
     centre = TOKENS_AROUND if position is None else position

@@ -8,6 +8,7 @@ from typing import Any
 from torch import nn
 from torch.utils.data import DataLoader
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.evidence.incident import Incident
 from hfdoctor_nb.replay.shadow import BufferValues
 from hfdoctor_nb.subject import models, trainers
@@ -15,11 +16,11 @@ from hfdoctor_nb.subject.names import Names
 from hfdoctor_nb.subject.splits import Split
 from hfdoctor_nb.subject.subject import Subject
 from hfdoctor_nb.subject.tokenizers import as_tokenizer
+from hfdoctor_nb.watch.buffers import Buffers
 from hfdoctor_nb.watch.history import Run
 from hfdoctor_nb.watch.hooks import Hooks
-from hfdoctor_nb.watch.loaders import Fetch
+from hfdoctor_nb.watch.loaders import Fetch, Origin
 from hfdoctor_nb.watch.steps import Step
-from hfdoctor_nb.watch.twins import Origin, Twins
 
 
 @dataclass
@@ -30,17 +31,17 @@ class Record:
     fetches: dict[Step, Fetch] = field(default_factory=dict)  # the loader's batch that each step was made from
     run: Run | None = None
     failed_fetch: Origin | None = None
-    buffer_values: BufferValues = field(default_factory=lambda: Twins().buffer_values)
+    buffer_values: BufferValues = field(default_factory=dict)
 
     @classmethod
     def of(cls, hooks: Hooks | None, subject: Subject) -> Record:
         if hooks is None:
-            return cls()
-        recorder, run = hooks.recorder, hooks.chronicler.run
+            return cls(buffer_values=Buffers().values_for(subject.model))
+        journal, loaders, run = hooks.recorder.journal, hooks.recorder.loaders, hooks.chronicler.run
         own = [] if subject.model is None else [models.unwrap(subject.model), models.pretrained_in(subject.model)]
-        steps = [step for step in recorder.steps if any(step.model() is model for model in own if model is not None)]
+        steps = [step for step in journal.steps if any(step.model() is model for model in own if model is not None)]
         steps = [step for step in steps if step.cell == steps[-1].cell]
-        loaded = ((step, recorder.loaders.fetch_holding(step.fields)) for step in steps if step.trainer is None)
+        loaded = ((step, loaders.fetch_holding(step.fields)) for step in steps if step.trainer is None)
         is_own_run = (
             run is not None and run.owner() is not None and any(run.owner() is o for o in (subject.trainer, *own))
         )
@@ -48,8 +49,8 @@ class Record:
             steps,
             {step: fetch for step, fetch in loaded if fetch is not None},
             run if is_own_run else None,
-            recorder.loaders.failed,
-            recorder.twins.buffer_values,
+            loaders.failed,
+            journal.buffers.values_for(subject.model),
         )
 
     def origin_of(self, step: Step) -> Origin | None:
@@ -59,7 +60,11 @@ class Record:
 def subject_of_incident(incident: Incident, hooks: Hooks | None, names: Names) -> Subject:
     # An object whose method was running goes before one that a calling function merely holds.
     nearby = [*(frame.f_locals.get("self") for frame in incident.frames), *incident.nearby]
-    running = [each for scope in incident.locals_of("_call_impl") if isinstance(each := scope.get("self"), nn.Module)]
+    running = [
+        each
+        for scope in incident.locals_of(internals.MODULE_CALL_FRAME)
+        if isinstance(each := scope.get("self"), nn.Module)
+    ]
     target = next((each for each in nearby if trainers.is_trainer(each) and trainers.is_built(each)), None)
     target = target or next((each for each in nearby if models.is_a(each, "Pipeline") and "model" in vars(each)), None)
     # An assert can surface in a later cell than its batch. Any other error is about its own cell.
@@ -76,10 +81,10 @@ def subject_of_incident(incident: Incident, hooks: Hooks | None, names: Names) -
 
 def latest_target(hooks: Hooks | None, this_cell_only: bool = False) -> Any:
     """The Trainer, or else the model, that ran last."""
-    if hooks is None or not hooks.recorder.steps:
+    if hooks is None or not hooks.recorder.journal.steps:
         return None
-    step = hooks.recorder.steps[-1]
-    if this_cell_only and step.cell != hooks.recorder.cell:
+    step = hooks.recorder.journal.steps[-1]
+    if this_cell_only and step.cell != hooks.recorder.journal.cell:
         return None
     return (step.trainer and step.trainer()) or step.model()
 

@@ -35,6 +35,19 @@ class Trial:
     def fields(self) -> Fields:
         return self.program.fields
 
+    @property
+    def given_fields(self) -> Fields:
+        """Without the positions that a replay adds for a cache or for generated tokens."""
+        step = self.step
+        return step.fields if step is not None and (step.generation is not None or step.cached) else self.fields
+
+    @property
+    def real_program(self) -> Program:
+        """What a replay with real kernels runs. No Trainer goes to that process."""
+        step = self.step
+        by_trainer = isinstance(self.program, TrainerProgram)
+        return step.real_program if step is not None and (step.generation or by_trainer) else self.program.plain()
+
     def integers(self, name: str, dimensions: int = 2) -> torch.Tensor | None:
         values = self.fields.get(name)
         return values if is_integer(values) and values.dim() == dimensions else None
@@ -69,7 +82,7 @@ def loader_keys(fields: Fields, fetched: Fields) -> dict[str, str]:
 
 def program_for(subject: Subject, batch: Any, training: bool) -> Program:
     """The call that a Trainer would make, or else the usual one."""
-    batch = replace(batch, torch.Tensor, lambda tensor: tensor.detach() if tensor.is_meta else tensor.detach().cpu())
+    batch = replace(batch, torch.Tensor, torch.Tensor.detach)
     if subject.trainer is not None and isinstance(batch, Mapping):
         program = TrainerProgram.of_batch(subject.model, batch, training)
         assert isinstance(program, TrainerProgram)

@@ -15,7 +15,7 @@ from hfdoctor_nb.subject.splits import columns_of
 from hfdoctor_nb.subject.subject import Subject
 from hfdoctor_nb.subject.tensors import Fields, Spec, is_integer
 from hfdoctor_nb.subject.tokenizers import readable_tokens
-from hfdoctor_nb.watch.twins import host_copy
+from hfdoctor_nb.watch.copies import copies_of
 
 LONGEST_TEXT = 2000
 MOST_CLASS_NAMES = 2000
@@ -77,7 +77,7 @@ def _strings_in(values: Iterable[Any]) -> Iterable[str]:
 
 
 def _field_view(name: str, given: Any) -> FieldView:
-    values = given if isinstance(given, Spec) else host_copy(given)
+    values = given if isinstance(given, Spec) else copies_of({name: given})[name]
     dtype, shape = str(values.dtype).removeprefix("torch."), tuple(values.shape)
     kind: FieldKind = "floats" if values.dtype.is_floating_point else "integers"
     images = values.preview if isinstance(values, Spec) else None

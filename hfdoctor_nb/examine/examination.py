@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import dataclasses
+import pickle
 import platform
 import sys
 import weakref
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from hfdoctor_nb.errors import attempt
 from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.evidence.scene import Record
 from hfdoctor_nb.evidence.trial import Trial
 from hfdoctor_nb.examine import batches, data, notices, proof, settings
-from hfdoctor_nb.examine.verdict import Verdict, rules, verdicts
+from hfdoctor_nb.examine.verdict import Verdict, may_have_a_cause, rules, verdicts
 from hfdoctor_nb.exhibits import BatchView
 from hfdoctor_nb.fixes.cast import Cast
+from hfdoctor_nb.isolation.parts import isolated
+from hfdoctor_nb.isolation.relay import RelayedProgress
 from hfdoctor_nb.ranks import rank_of_process
 from hfdoctor_nb.replay.process import RealReplay
 from hfdoctor_nb.replay.program import Program
 from hfdoctor_nb.report import Finding, Replay, Report, Trigger
 from hfdoctor_nb.secrets import scrub
+from hfdoctor_nb.subject import models
 from hfdoctor_nb.wording import count
 
 FINDINGS_PROVED = 3
@@ -39,8 +45,53 @@ class Examination:
     loader_keys: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
-def examine(evidence: Evidence, trigger: Trigger, cell: str = "") -> Examination | None:
-    """None after an error that no rule explains, and after a run in which none finds a problem."""
+class _Result(NamedTuple):
+    """What comes back from the child."""
+
+    report: Report
+    model: Any = None
+    program: Program | None = None
+    loader_keys: dict[str, str] | None = None
+
+
+def examine(evidence: Evidence, trigger: Trigger, cell: str = "", with_history: bool = True) -> Examination | None:
+    """None after an error that no rule explains, and after a run in which none finds a problem.
+
+    The evidence is gathered in a forked child, so `evidence` itself stays as it is. Without history, the recorded
+    steps and run serve only to show how a hand-written loop calls its model.
+    """
+    if not may_have_a_cause(evidence):
+        return None
+    subject, progress = evidence.subject, RelayedProgress(evidence.progress)
+
+    def work() -> _Result | None:
+        fresh = dataclasses.replace(evidence, skipped=list(evidence.skipped), progress=progress)
+        if not with_history:
+            record = Record(buffer_values=fresh.record.buffer_values)
+            fresh = dataclasses.replace(fresh, record=record, known_loop=fresh.loop)
+        return _examine(fresh, trigger, cell)
+
+    model = subject.model
+    lent = [] if model is None else [model, models.unwrap(model), *(step.model() for step in evidence.record.steps)]
+    result = isolated(
+        work,
+        seconds=evidence.seconds_for_users_code,
+        lent=[evidence.progress, progress, evidence.record.buffer_values, *lent],
+        waiting=lambda part: evidence.progress.say(f"waiting for {part}"),
+        only_in_child=trigger == "run",  # Nobody asked, and the run may yet turn out to be healthy.
+    )
+    if result is None:
+        return None
+    examination = Examination(result.report)
+    if evidence.incident is None or not evidence.incident.first_diagnosis:
+        examination.cast = Cast(subject)
+    if result.program is not None:
+        examination.model, examination.program = weakref.ref(result.model), result.program
+        examination.loader_keys = result.loader_keys or {}
+    return examination
+
+
+def _examine(evidence: Evidence, trigger: Trigger, cell: str) -> _Result | None:
     found = verdicts(evidence)
     if trigger != "examination" and not any(each.claim.severity != "info" for each in found):
         return None
@@ -48,15 +99,15 @@ def examine(evidence: Evidence, trigger: Trigger, cell: str = "") -> Examination
     incident = evidence.incident
     parts: dict[str, Any] = {"trigger": trigger, "error": incident.summary if incident and trigger == "error" else None}
     if incident is not None and incident.first_diagnosis:
-        return Examination(scrub(Report(findings, **parts)))
+        return _Result(scrub(Report(findings, **parts)))
     exhibits = {
         "replay": lambda: _replay(evidence, found),
-        "notices": lambda: notices.notices(evidence),
         "batches": lambda: _batches(evidence, found),
         "configs": lambda: settings.configs_of(evidence.subject),
         "splits": lambda: tuple(data.split_view(evidence, reader) for reader in evidence.training_readers),
         "columns": lambda: _columns(evidence, found),
         "checked": lambda: _checked(evidence, found),
+        "notices": lambda: notices.notices(evidence),
     }
     for name, make in exhibits.items():
         with attempt(f"the report's {name}", evidence.skipped):
@@ -67,14 +118,12 @@ def examine(evidence: Evidence, trigger: Trigger, cell: str = "") -> Examination
     report = Report(
         findings, skipped=tuple(evidence.skipped), versions={"python": platform.python_version(), **versions}, **parts
     )
-    examination = Examination(scrub(report))
-    with attempt("the batch to replay", []):
-        examination.cast = Cast(evidence.subject)
-        if (trial := next(iter(_shown_trials(evidence, found)), None)) is not None:
-            program = trial.step.real_program if trial.step else trial.program
-            examination.model, examination.program = weakref.ref(trial.model), program.plain()
-            examination.loader_keys = trial.keys
-    return examination
+    result = _Result(scrub(report))
+    if (trial := next(iter(_shown_trials(evidence, found)), None)) is not None:
+        with suppress(Exception):  # A batch may hold objects that cannot leave this process.
+            pickle.dumps(trial.real_program)
+            return _Result(result.report, trial.model, trial.real_program, trial.keys)
+    return result
 
 
 def _finding(verdict: Verdict, evidence: Evidence, cell: str, try_fixes: bool) -> Finding:
@@ -128,11 +177,7 @@ def _batches(evidence: Evidence, found: list[Verdict]) -> tuple[BatchView, ...]:
             title = f"Dry run, {trial.split.name} data" if trial.split else "The given batch"
         else:
             title = f"Step {trial.step.number}" + " (failed)" * trial.is_failure
-        views.append(
-            batches.batch_view(
-                subject, title, trial.step.fields if trial.step else trial.fields, reader, trial.rows, offenders
-            )
-        )
+        views.append(batches.batch_view(subject, title, trial.given_fields, reader, trial.rows, offenders))
     for step in reversed(evidence.record.steps):
         if len(views) < MOST_BATCHES_SHOWN and all(trial.step is not step for trial in trials):
             split, rows = evidence.source_of(step)

@@ -5,23 +5,24 @@ from __future__ import annotations
 import dataclasses
 from typing import Any, Literal
 
-from hfdoctor_nb.errors import UsageError, one_line
+from hfdoctor_nb.errors import CannotCheck, UsageError, one_line
 from hfdoctor_nb.examine import batches, occasions
 from hfdoctor_nb.examine.examination import Examination, describe_replay
 from hfdoctor_nb.exhibits import BatchView
 from hfdoctor_nb.fixes.transaction import transaction
+from hfdoctor_nb.isolation.parts import isolated
+from hfdoctor_nb.isolation.unwatched import unwatched
 from hfdoctor_nb.progress import Progress
 from hfdoctor_nb.replay.process import replay_in_process
 from hfdoctor_nb.report import Fix, Report
 from hfdoctor_nb.scan.reader import Reader
 from hfdoctor_nb.secrets import scrub
-from hfdoctor_nb.subject import models
-from hfdoctor_nb.subject.isolation import unwatched
+from hfdoctor_nb.subject.devices import is_dead
 from hfdoctor_nb.subject.names import Names
+from hfdoctor_nb.subject.splits import Split
 from hfdoctor_nb.subject.subject import Subject
-from hfdoctor_nb.subject.tensors import default_device, device_error
-from hfdoctor_nb.watch.hooks import Hooks
-from hfdoctor_nb.watch.twins import Twins
+from hfdoctor_nb.watch.buffers import Buffers
+from hfdoctor_nb.watch.watcher import Watcher
 from hfdoctor_nb.wording import count
 
 
@@ -30,9 +31,7 @@ def chosen_fix(examination: Examination, number: int, namespace: dict[str, Any])
     fixes = examination.report.fixes
     if not 1 <= number <= len(fixes):
         raise UsageError(f"There is no fix {number}: the last report has {count(len(fixes), 'fix')}.")
-    subject = _subject(examination, namespace)
-    devices = (default_device(), None if subject.model is None else models.device_of(subject.model))
-    if any(device_error(device) is not None for device in devices):
+    if is_dead(_subject(examination, namespace).devices):
         raise UsageError(
             "The device is dead, so a restart of the kernel comes first. Then make the change in your cells."
         )
@@ -42,7 +41,7 @@ def chosen_fix(examination: Examination, number: int, namespace: dict[str, Any])
 
 
 def apply_fix(
-    examination: Examination, number: int, namespace: dict[str, Any], hooks: Hooks | None, progress: Progress
+    examination: Examination, number: int, namespace: dict[str, Any], watcher: Watcher, progress: Progress
 ) -> Examination:
     fix = chosen_fix(examination, number, namespace)
     progress.say(f"applying: {fix.title}")
@@ -56,22 +55,20 @@ def apply_fix(
     after = (
         Examination(Report())
         if subject.model is None
-        else occasions.on_request(subject, hooks, False, progress, with_history=False)
+        else occasions.on_request(subject, watcher, False, progress, with_history=False)
     )
     after.report = dataclasses.replace(after.report, notices=(notice, *after.report.notices))
     return after
 
 
-def replay(
-    examination: Examination, on: Literal["cpu", "device"], hooks: Hooks | None, progress: Progress
-) -> Examination:
+def replay(examination: Examination, on: Literal["cpu", "device"], watcher: Watcher, progress: Progress) -> Examination:
     if examination.program is None:
         raise UsageError("The last report has no batch to replay.")
     if (model := examination.model()) is None:
         raise UsageError("The model that this report is about is no longer in memory.")
-    twins = Twins() if hooks is None else hooks.recorder.twins
+    buffers = Buffers() if watcher.hooks is None else watcher.hooks.recorder.journal.buffers
     with unwatched():
-        real = replay_in_process(model, examination.program, on, twins.buffer_values, progress.say)
+        real = replay_in_process(model, examination.program, on, buffers.values_for(model), progress.say)
     return dataclasses.replace(
         examination, report=scrub(dataclasses.replace(examination.report, replay=describe_replay(real)))
     )
@@ -83,6 +80,14 @@ def dataset_row(examination: Examination, split_name: str, row: int, namespace: 
     if split is None or split.is_one_shot:
         raise UsageError(f"The {split_name} data cannot be read again.")
     subject.look_around()
+    try:
+        return isolated(lambda: _row_view(subject, split, row, examination.loader_keys))
+    except CannotCheck as error:
+        raise UsageError(f"Row {row} cannot be read ({error}).") from None
+
+
+def _row_view(subject: Subject, split: Split, row: int, loader_keys: dict[str, str]) -> BatchView:
+    split_name = split.name
     reader = Reader(split, 0, Progress().scanned, None)
     sample = reader.sample([row]) if row >= 0 and (split.size is None or row < split.size) else None
     if sample is None or not (sample.examples or sample.error):
@@ -92,7 +97,7 @@ def dataset_row(examination: Examination, split_name: str, row: int, namespace: 
         )
     if sample.error is not None:
         raise UsageError(f"Row {row} cannot be made into a batch ({sample.error}).")
-    names = {key: name for name, key in examination.loader_keys.items()}
+    names = {key: name for name, key in loader_keys.items()}
     fields = {names.get(key, key): values for key, values in sample.fields.items()}
     return batches.batch_view(subject, f"{split_name} row {row}", fields, reader, (row,))
 

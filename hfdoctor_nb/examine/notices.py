@@ -7,8 +7,11 @@ import sys
 
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.fixes import modelling
+from hfdoctor_nb.isolation.parts import parts_run_here
+from hfdoctor_nb.ranks import rank_of_process
 from hfdoctor_nb.subject import models
-from hfdoctor_nb.subject.tensors import device_error
+from hfdoctor_nb.subject.subject import Subject
+from hfdoctor_nb.wording import listing
 
 
 def in_notebook() -> bool:
@@ -18,27 +21,44 @@ def in_notebook() -> bool:
 
 
 def notices(evidence: Evidence) -> tuple[str, ...]:
-    incident, subject = evidence.incident, evidence.subject
-    if incident is not None and incident.kind == "guard":
+    """Ask last, when all of the user's code has run."""
+    return tuple(filter(None, (_state_of_weights(evidence), _code_that_ran_here())))
+
+
+def _state_of_weights(evidence: Evidence) -> str:
+    if evidence.incident is not None and evidence.incident.kind == "guard":
         stopped = "The batch was stopped before it could kill the device. The weights and the optimizer are intact."
-        if not in_notebook():
-            return (f"{stopped} Catch `hfdoctor.BatchError` to save them before the program ends.",)
-        if subject.trainer is not None:
-            save = f"{modelling.trainer_name(subject)}.save_model('rescued')"
-        else:
-            save = f"torch.save({modelling.model_name(subject)}.state_dict(), 'rescued.pt')"
-        again = " It trains on from these weights, counting steps from 0." * (
-            subject.trainer is not None and subject.running is None
-        )
-        return (f"{stopped} To keep the weights: `{save}`. To go on, apply a fix and run the cell again.{again}",)
-    dead = (
-        incident.device_is_dead
-        if incident
-        else subject.model is not None and device_error(models.device_of(subject.model))
-    )
-    if dead and in_notebook():
+        return f"{stopped} {_how_to_keep_weights(evidence.subject)}"
+    if evidence.subject.device_is_dead and in_notebook():
         return (
             "The device is dead, and its weights are lost. Restart the kernel, then make the change below; "
-            "`%hfdoctor last` will show this again.",
+            "`%hfdoctor last` will show this again."
         )
-    return ()
+    return ""
+
+
+def _how_to_keep_weights(subject: Subject) -> str:
+    by_torch = f"torch.save({modelling.model_name(subject)}.state_dict(), 'rescued.pt')"
+    if rank_of_process() is not None and models.is_sharded(subject.model):
+        return "This process holds only a shard of them and cannot save them alone, so resume from a checkpoint."
+    if rank_of_process() is not None:
+        return (
+            f"To keep the weights, catch `hfdoctor.BatchError` and call `{by_torch}`. Only this rank gets the error, "
+            "and `save_model` writes only on the main one."
+        )
+    if not in_notebook():
+        return "Catch `hfdoctor.BatchError` to save them before the program ends."
+    save = by_torch if subject.trainer is None else f"{modelling.trainer_name(subject)}.save_model('rescued')"
+    advice = f"To keep the weights: `{save}`. To go on, apply a fix and run the cell again."
+    if subject.trainer is not None and subject.running is None:
+        return f"{advice} It trains on from these weights, counting steps from 0."
+    return advice
+
+
+def _code_that_ran_here() -> str:
+    if not (parts := parts_run_here()):
+        return ""
+    return (
+        f"hfdoctor could not fork here, so it ran the code of {listing(parts)} in your own process. It put the global "
+        "random generators back, but not whatever else that code counts, caches or draws from."
+    )

@@ -6,19 +6,19 @@ import sys
 import traceback
 from typing import Any
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.evidence import scene
 from hfdoctor_nb.evidence.evidence import SCAN_SECONDS, Evidence
 from hfdoctor_nb.evidence.incident import Incident
 from hfdoctor_nb.examine.examination import Examination, examine
+from hfdoctor_nb.isolation.unwatched import unwatched
 from hfdoctor_nb.progress import Progress
-from hfdoctor_nb.replay.outcome import Outcome
-from hfdoctor_nb.subject import models
-from hfdoctor_nb.subject.isolation import unwatched
+from hfdoctor_nb.subject.devices import is_dead
 from hfdoctor_nb.subject.names import Names
 from hfdoctor_nb.subject.subject import Subject
-from hfdoctor_nb.subject.tensors import default_device, device_error
 from hfdoctor_nb.watch.history import Run
-from hfdoctor_nb.watch.hooks import Hooks
+from hfdoctor_nb.watch.proofs import Proof
+from hfdoctor_nb.watch.watcher import Watcher
 
 UNASKED_SCAN_SECONDS = 3.0
 
@@ -26,25 +26,25 @@ Namespace = dict[str, Any]
 
 
 def _evidence(
-    subject: Subject, hooks: Hooks | None, incident: Incident | None = None, cell: str = "", **options: Any
+    subject: Subject, watcher: Watcher, incident: Incident | None = None, cell: str = "", **options: Any
 ) -> Evidence:
-    record = scene.Record.of(hooks, subject)
+    record = scene.Record.of(watcher.hooks, subject)
     if (
         incident is not None
         and record.failed_fetch is not None
-        and not any(True for _ in incident.locals_of("_next_data"))
+        and not any(True for _ in incident.locals_of(internals.FETCH_FRAME))
     ):
         record.failed_fetch = None  # The user caught that one.
     scene.add_loaders(subject, record, cell)
-    subject.device_is_dead = incident is not None and incident.device_is_dead
+    subject.device_is_dead = is_dead(subject.devices) if incident is None else incident.device_is_dead
     seen = record.run.optimizer() if record.run is not None and record.run.optimizer else None
     subject.look_around([*(incident.nearby if incident else ()), seen])
-    return Evidence(subject, record, incident, **options)
+    return Evidence(subject, record, incident, skipped=watcher.not_checked, **options)
 
 
 def after_error(
     error: BaseException,
-    hooks: Hooks | None,
+    watcher: Watcher,
     namespace: Namespace | None,
     cell: str,
     first_diagnosis: str | None,
@@ -55,23 +55,21 @@ def after_error(
         return None, False
     with unwatched():
         subject = scene.subject_of_incident(
-            incident, hooks, Names(incident.users_variables if namespace is None else namespace)
+            incident, watcher.hooks, Names(incident.users_variables if namespace is None else namespace)
         )
         if incident.kind in ("assert", "masking"):
-            device = None if subject.model is None else models.device_of(subject.model)
-            incident.device_is_dead = any(device_error(each) is not None for each in (device, default_device()))
+            incident.device_is_dead = is_dead(subject.devices)
             incident.first_diagnosis = first_diagnosis if incident.device_is_dead else None
             if incident.device_is_dead and subject.model is None:
                 incident.kind = "assert"
-                subject = scene.subject_of_incident(incident, hooks, subject.names)
-        evidence = _evidence(subject, hooks, incident, cell, scan_seconds=UNASKED_SCAN_SECONDS, progress=progress)
+                subject = scene.subject_of_incident(incident, watcher.hooks, subject.names)
+        evidence = _evidence(subject, watcher, incident, cell, scan_seconds=UNASKED_SCAN_SECONDS, progress=progress)
         return examine(evidence, "error", cell), incident.device_is_dead
 
 
 def at_guard(
-    outcome: Outcome | None,
-    refused_op: str | None,
-    hooks: Hooks | None,
+    proof: Proof,
+    watcher: Watcher,
     namespace: Namespace | None,
     cell: str,
     progress: Progress,
@@ -80,35 +78,26 @@ def at_guard(
     ours = next(
         place for place, frame in enumerate(frames) if frame.f_globals.get("__name__") == "hfdoctor_nb.watch.guard"
     )
-    incident = Incident("guard", "", "", frames[:ours], refused_op=refused_op)
+    incident = Incident("guard", "", "", frames[:ours], refused_op=proof.float_op)
     with unwatched():
         subject = scene.subject_of_incident(
-            incident, hooks, Names(incident.users_variables if namespace is None else namespace)
+            incident, watcher.hooks, Names(incident.users_variables if namespace is None else namespace)
         )
-        options = {"scan_seconds": UNASKED_SCAN_SECONDS, "progress": progress, "guard_outcome": outcome}
-        return examine(_evidence(subject, hooks, incident, cell, **options), "guard", cell)
+        options = {"scan_seconds": UNASKED_SCAN_SECONDS, "progress": progress, "proof": proof}
+        return examine(_evidence(subject, watcher, incident, cell, **options), "guard", cell)
 
 
-def after_run(run: Run, hooks: Hooks, namespace: Namespace, progress: Progress) -> Examination | None:
+def after_run(run: Run, watcher: Watcher, namespace: Namespace, progress: Progress) -> Examination | None:
     with unwatched():
         subject = Subject.of(run.owner(), Names(namespace))
-        return examine(_evidence(subject, hooks, scan_seconds=UNASKED_SCAN_SECONDS, progress=progress), "run")
+        return examine(_evidence(subject, watcher, scan_seconds=UNASKED_SCAN_SECONDS, progress=progress), "run")
 
 
 def on_request(
-    subject: Subject, hooks: Hooks | None, full: bool, progress: Progress, with_history: bool = True
+    subject: Subject, watcher: Watcher, full: bool, progress: Progress, with_history: bool = True
 ) -> Examination:
     with unwatched():
-        evidence = _evidence(subject, hooks, scan_seconds=float("inf") if full else SCAN_SECONDS, progress=progress)
-        if not with_history:  # After a fix, the batches and the run of before say nothing.
-            evidence = Evidence(
-                subject,
-                scene.Record(buffer_values=evidence.record.buffer_values),
-                None,
-                evidence.scan_seconds,
-                progress,
-                known_loop=evidence.loop,
-            )
-        examination = examine(evidence, "examination")
+        evidence = _evidence(subject, watcher, scan_seconds=float("inf") if full else SCAN_SECONDS, progress=progress)
+        examination = examine(evidence, "examination", with_history=with_history)
     assert examination is not None
     return examination

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import builtins
-from contextlib import suppress
 
-from hfdoctor_nb.errors import debugging
+from hfdoctor_nb.errors import CannotCheck, debugging
 from hfdoctor_nb.evidence.evidence import Evidence
+from hfdoctor_nb.evidence.trial import Loop
 from hfdoctor_nb.examine.verdict import Verdict, verdicts
 from hfdoctor_nb.fixes import rerun
 from hfdoctor_nb.fixes.cast import Cast
 from hfdoctor_nb.fixes.rehearsal import rehearse
 from hfdoctor_nb.fixes.remedy import Remedy, names_needed
+from hfdoctor_nb.isolation.parts import isolated
 from hfdoctor_nb.replay.program import TrainerProgram
 from hfdoctor_nb.replay.weightless import replay
 from hfdoctor_nb.report import Fix
@@ -43,26 +44,36 @@ def _works(remedy: Remedy, verdict: Verdict, evidence: Evidence) -> bool:
         evidence.skip("a trial of the fix that rewrites the data (the data is large; --full tries it)")
         return False
     evidence.progress.say(f"trying a fix on a copy: {remedy.title}")
-    with suppress(*([] if debugging() else [Exception])):
-        namespace = rehearse(subject, remedy, evidence.record.buffer_values)
-        mended = Cast(subject).subject_in(namespace)
-        if models.unwrap(mended.model) is models.unwrap(subject.model):
-            return False  # The model has no name by which its copy could be put in its place.
-        mended.batch = None if remedy.changes_batches else subject.batch
-        after = Evidence(mended, scan_seconds=evidence.scan_seconds, known_loop=evidence.loop)
-        after.rows_to_try = _failing_rows(verdict, evidence, after)
-        remaining = verdicts(after)
-        if any(each.claim.severity == "error" or each.rule is verdict.rule for each in remaining):
-            return False
-        outcomes = [trial.outcome for trial in after.trials]
-        trial = verdict.claim.trial or evidence.failure
-        if trial is not None and not remedy.changes_batches and not isinstance(trial.program, TrainerProgram):
-            outcomes.append(replay(mended.model, trial.program))
-        all_read = len(after.readers) == len(mended.splits) and all(
-            each.survey_of(each.batch_source).complete for each in after.readers
-        )
-        return bool(outcomes) and all(each.completed for each in outcomes) and all_read and not after.skipped
+    loop = evidence.loop
+    try:  # A child of its own, so that no trial sees what another has left.
+        return isolated(lambda: _cures(remedy, verdict, evidence, loop), seconds=evidence.seconds_for_users_code)
+    except CannotCheck as error:
+        evidence.skip(f"a trial of the fix “{remedy.title}” ({error})")
+    except Exception:
+        if debugging():
+            raise
     return False
+
+
+def _cures(remedy: Remedy, verdict: Verdict, evidence: Evidence, loop: Loop | None) -> bool:
+    subject = evidence.subject
+    namespace = rehearse(subject, remedy, evidence.record.buffer_values)
+    mended = Cast(subject).subject_in(namespace)
+    if models.unwrap(mended.model) is models.unwrap(subject.model):
+        return False  # The model has no name by which its copy could be put in its place.
+    mended.batch = None if remedy.changes_batches else subject.batch
+    after = Evidence(mended, scan_seconds=evidence.scan_seconds, known_loop=loop)
+    after.rows_to_try = _failing_rows(verdict, evidence, after)
+    if any(each.claim.severity == "error" or each.rule is verdict.rule for each in verdicts(after)):
+        return False
+    outcomes = [trial.outcome for trial in after.trials]
+    trial = verdict.claim.trial or evidence.failure
+    if trial is not None and not remedy.changes_batches and not isinstance(trial.program, TrainerProgram):
+        outcomes.append(replay(mended.model, trial.program))
+    all_read = len(after.readers) == len(mended.splits) and all(
+        reader.survey_of(reader.batch_source).complete for reader in after.readers
+    )
+    return bool(outcomes) and all(outcome.completed for outcome in outcomes) and all_read and not after.skipped
 
 
 def _failing_rows(verdict: Verdict, before: Evidence, after: Evidence) -> dict[str, tuple[int, ...]]:

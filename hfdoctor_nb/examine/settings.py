@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from typing import Any
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.exhibits import Configs, Setting
 from hfdoctor_nb.subject import limits, models
 from hfdoctor_nb.subject.subject import Subject
@@ -36,7 +37,7 @@ def configs_of(subject: Subject) -> Configs:
 
 
 def _section(values: dict[str, Any]) -> dict[str, str]:
-    public = (name for name in values if not name.startswith("_") or name == "_name_or_path")
+    public = (name for name in values if not name.startswith("_") or name == internals.CHECKPOINT_NAME)
     return {name: _text(values[name]) for name in sorted(public) if not _SECRET.search(name)}
 
 

@@ -44,6 +44,12 @@ def rules() -> list[Rule]:
     return [Rule(code, family, importlib.import_module(name)) for code, family, name in imported]
 
 
+def may_have_a_cause(evidence: Evidence) -> bool:
+    """False after an error of which no rule knows. It imports the rules, so that a child need not."""
+    known, incident = rules(), evidence.incident
+    return incident is None or incident.is_about_an_index or any(rule.matches_error(evidence) for rule in known)
+
+
 def verdicts(evidence: Evidence) -> list[Verdict]:
     """The likeliest cause first. After an error that no rule explains, there are none at all."""
     incident = evidence.incident
@@ -54,8 +60,6 @@ def verdicts(evidence: Evidence) -> list[Verdict]:
         return found if any(each.claim.severity == "error" for each in found) else _run(last_resorts, evidence) + found
     if incident.first_diagnosis:
         return _run([rule for rule in usual if rule.code == "device-already-dead"], evidence)
-    if not (incident.is_about_an_index or any(rule.matches_error(evidence) for rule in rules())):
-        return []
     with attempt("a replay with real kernels", evidence.skipped):
         evidence.settle()
     found = _ranked(_run(usual, evidence))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.fixes.modelling import trainer_name
 from hfdoctor_nb.fixes.remedy import lines
 from hfdoctor_nb.scan.reader import Reader
@@ -78,7 +79,7 @@ def is_replaceable(split: Split) -> bool:
     loader = split.loader
     if loader is None:
         return True
-    plain = type(loader.sampler).__name__ in ("RandomSampler", "SequentialSampler", "_InfiniteConstantSampler")
+    plain = type(loader.sampler).__name__ in ("RandomSampler", "SequentialSampler", internals.STREAM_SAMPLER)
     return type(loader).__name__ == "DataLoader" and plain and loader.batch_size is not None
 
 
@@ -181,7 +182,8 @@ def after_collating(subject: Subject, splits: Iterable[Split], *statements: str)
         ]
     lasting_workers = (each for each in splits if getattr(each.loader, "persistent_workers", False))
     parts += [
-        f"{collator_name(subject, each).removesuffix('.collate_fn')}._iterator = None  # its workers hold the old one"
+        f"{collator_name(subject, each).removesuffix('collate_fn')}{internals.LOADERS_ITERATOR} = None"
+        "  # its workers hold the old one"
         for each in lasting_workers
     ]
     return lines(*parts)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from torch import nn
 from torch.amp import GradScaler
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.fixes.remedy import Remedy, lines
 from hfdoctor_nb.subject import models, trainers
 from hfdoctor_nb.subject.names import attribute_path
 from hfdoctor_nb.subject.subject import Subject
-from hfdoctor_nb.subject.weights import is_in_a_live_graph
+from hfdoctor_nb.subject.weights import token_table_is_in_a_live_graph
 
 
 def trainer_name(subject: Subject) -> str:
@@ -68,11 +69,11 @@ def renew_optimizer(subject: Subject, replaced: nn.Module | None = None) -> str:
     in_mid_step = (
         name
         for name, each in scalers.items()
-        if isinstance(each, GradScaler) and vars(each).get("_per_optimizer_states")
+        if isinstance(each, GradScaler) and vars(each).get(internals.SCALERS_STEPS)
     )
     return lines(
         _regroup(subject, replaced),
-        *(f"{name}._per_optimizer_states.clear()  # forget the failed step" for name in in_mid_step),
+        *(f"{name}.{internals.SCALERS_STEPS}.clear()  # forget the failed step" for name in in_mid_step),
     )
 
 
@@ -132,7 +133,7 @@ def widen_head(subject: Subject, head: nn.Module, classes: int) -> str:
 
 def resize_for_tokenizer(subject: Subject) -> str:
     table, fresh = models.token_table(subject.model), ""
-    if table is not None and not subject.device_is_dead and is_in_a_live_graph(table.weight):
+    if table is not None and not subject.device_is_dead and token_table_is_in_a_live_graph(subject.model):
         # A resize keeps the Parameter, whose old shape lives on in any graph that a traceback or a variable holds.
         weight = f"{part_name(subject, table)}.weight"
         fresh = f"import torch\n{weight} = torch.nn.Parameter({weight}.data)  # leave the old graph"

@@ -14,21 +14,22 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.fixes.remedy import Remedy, names_read
+from hfdoctor_nb.isolation.child import in_child
+from hfdoctor_nb.isolation.parts import users_code
 from hfdoctor_nb.replay.redirect import Redirect
 from hfdoctor_nb.replay.referee import Referee
 from hfdoctor_nb.replay.shadow import BufferValues, Shadow
 from hfdoctor_nb.replay.tracer import Tracer
-from hfdoctor_nb.replay.weightless import bare_torch
 from hfdoctor_nb.subject import models, trainers
-from hfdoctor_nb.subject.isolation import undisturbed
 from hfdoctor_nb.subject.subject import Subject
 
 
 def rehearse(subject: Subject, remedy: Remedy, buffer_values: BufferValues) -> dict[str, Any]:
     """The namespace as the fix would leave it. Whatever the fix raises is raised."""
     variables = subject.names.variables
-    with undisturbed(*(split.dataset for split in subject.splits)), bare_torch(), _no_traces_on_disk():
+    with users_code("a fix"), _no_traces_on_disk():
         doubles = _Doubles(subject, remedy, buffer_values)
         cast = [subject.trainer, subject.model, subject.pipeline, subject.tokenizer, subject.optimizer_as_held]
         cast += [part for split in subject.splits for part in (split.loader, split.dataset)]
@@ -46,7 +47,7 @@ def rehearse(subject: Subject, remedy: Remedy, buffer_values: BufferValues) -> d
 class _Doubles:
     def __init__(self, subject: Subject, remedy: Remedy, buffer_values: BufferValues) -> None:
         self.shadow = Shadow(subject.model, buffer_values)
-        self._copies_tokenizers = remedy.changes_tokenizer
+        self._copies_tokenizers = remedy.changes_tokenizer and not in_child()
         self._made: dict[int, Any] = {}
 
     def of(self, thing: Any) -> Any:
@@ -59,7 +60,8 @@ class _Doubles:
             if models.wrapped_in(thing) is None:
                 return self.shadow.copy_of(thing)
             wrapper = object.__new__(type(thing))
-            vars(wrapper).update(vars(thing), _modules={name: self.of(each) for name, each in thing._modules.items()})
+            children = {name: self.of(child) for name, child in internals.CHILDREN.of(thing).items()}
+            vars(wrapper).update({**vars(thing), internals.CHILDREN.name: children})
             return wrapper
         if trainers.is_trainer(thing):
             double = trainers.puppet(thing, self.of(thing.model))

@@ -9,9 +9,9 @@ from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.fixes import data
 from hfdoctor_nb.fixes.modelling import pretrained_name, resize_for_tokenizer, tokenizer_name, trainer_name
 from hfdoctor_nb.fixes.remedy import Remedy, lines
+from hfdoctor_nb.isolation.parts import users_code
 from hfdoctor_nb.scan.reader import Reader
 from hfdoctor_nb.subject import checkpoints, limits, models
-from hfdoctor_nb.subject.isolation import silenced
 from hfdoctor_nb.subject.subject import Subject
 from hfdoctor_nb.subject.tokenizers import length_limit
 
@@ -26,7 +26,7 @@ def _source_columns(reader: Reader, tokenizer: Any) -> tuple[str, ...] | None:
     """The column, or pair, that the ids were made from. If none gives them, the only text that there is."""
     row = reader.first_row
     texts, stored = text_columns(row), [int(each) for each in row.get("input_ids", ())]
-    with silenced():
+    with users_code("the tokenizer"):
         for columns in [*((name,) for name in texts), *itertools.permutations(texts[:4], 2)]:
             ids = tokenizer(*(row[name] for name in columns))["input_ids"]
             if stored and ids[: len(stored) - 1] == stored[: len(ids)][: len(stored) - 1]:

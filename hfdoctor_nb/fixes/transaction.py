@@ -11,9 +11,11 @@ from typing import Any
 import torch
 from torch import nn
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.subject import models, trainers
-from hfdoctor_nb.subject.isolation import refill
 from hfdoctor_nb.subject.subject import Subject
+
+_REGISTRIES = (internals.CHILDREN, internals.PARAMETERS, internals.BUFFERS, internals.FORWARD_HOOKS)
 
 
 @contextmanager
@@ -37,7 +39,7 @@ def _restorers(subject: Subject, namespace: dict[str, Any]) -> Iterator[Callable
     mappings += [each for each in [getattr(subject.trainer, "eval_dataset", None)] if isinstance(each, dict)]
     for module in subject.model.modules() if subject.model is not None else ():
         holders += [module, vars(module).get("config"), vars(module).get("generation_config")]
-        mappings += [module._modules, module._parameters, module._buffers, module._forward_hooks]
+        mappings += [registry.of(module) for registry in _REGISTRIES]
         mappings += [vars(config) for config in vars(module).get("peft_config", {}).values()]
     if (optimizer := trainers.optimizer_inside(subject.optimizer)) is not None:
         mappings += [optimizer.state, *optimizer.param_groups]
@@ -45,11 +47,19 @@ def _restorers(subject: Subject, namespace: dict[str, Any]) -> Iterator[Callable
             yield functools.partial(group["params"].__setitem__, slice(None), list(group["params"]))
     mappings += [vars(each) for each in holders if isinstance(getattr(each, "__dict__", None), dict)]
     for mapping in {id(each): each for each in mappings}.values():
-        yield functools.partial(refill, mapping, dict(mapping))
+        yield functools.partial(_refill, mapping, dict(mapping))
     if subject.tokenizer is not None:
-        yield functools.partial(refill, vars(subject.tokenizer), vars(copy.deepcopy(subject.tokenizer)))
+        yield functools.partial(_refill, vars(subject.tokenizer), vars(copy.deepcopy(subject.tokenizer)))
     for parameter in subject.model.parameters() if subject.model is not None else ():
         yield functools.partial(_restore, parameter, parameter.data, parameter.grad, parameter.requires_grad)
+
+
+def _refill(mapping: dict, contents: dict) -> None:
+    for key in [key for key in mapping if key not in contents]:
+        del mapping[key]
+    for key, value in contents.items():
+        if key not in mapping or mapping[key] is not value:
+            mapping[key] = value
 
 
 def _restore(parameter: nn.Parameter, data: torch.Tensor, gradient: torch.Tensor | None, trainable: bool) -> None:

@@ -37,16 +37,12 @@ class _Buttons:
         return {} if session.namespace is None else session.namespace
 
     def apply_fix(self, number: int, say: Callable[[str], None]) -> Report:
-        after = self._followups.apply_fix(
-            self._examination, number, self._namespace, session.watcher.hooks, Progress(say)
-        )
+        after = self._followups.apply_fix(self._examination, number, self._namespace, session.watcher, Progress(say))
         self._examination = session.adopt(after)
         return after.report
 
     def replay(self, on: Literal["cpu", "device"], say: Callable[[str], None]) -> Report:
-        self._examination = session.adopt(
-            self._followups.replay(self._examination, on, session.watcher.hooks, Progress(say))
-        )
+        self._examination = session.adopt(self._followups.replay(self._examination, on, session.watcher, Progress(say)))
         return self._examination.report
 
     def dataset_row(self, split: str, row: int) -> BatchView:

@@ -53,7 +53,7 @@ def replay(line: str) -> None:
     from hfdoctor_nb.examine import followups
 
     with ProgressBar() as progress:
-        examination = followups.replay(examination, on, session.watcher.hooks, progress)
+        examination = followups.replay(examination, on, session.watcher, progress)
     show(session.adopt(examination))
 
 
@@ -66,7 +66,7 @@ def fix(line: str) -> None:
 
     print(printable.block(followups.chosen_fix(examination, number, namespace).code), end="\n\n")
     with ProgressBar() as progress:
-        examination = followups.apply_fix(examination, number, namespace, session.watcher.hooks, progress)
+        examination = followups.apply_fix(examination, number, namespace, session.watcher, progress)
     show(session.adopt(examination))
 
 

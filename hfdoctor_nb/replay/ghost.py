@@ -6,17 +6,19 @@ They claim to be on the CPU. On `meta`, a model's own `labels.to(logits.device)`
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import torch
-from torch.utils._python_dispatch import _disable_current_modes
 
+from hfdoctor_nb import internals
+from hfdoctor_nb.errors import CannotCheck
 from hfdoctor_nb.subject.tensors import replace
 
 MOST_LAYOUTS_KEPT = 20_000
+NO_POINTER = "the model calls a kernel of its own, which needs real weights"
 
 
-class NotReplayable(RuntimeError):
+class NotReplayable(CannotCheck):
     """An op that cannot run without real weights, or without the other processes."""
 
 
@@ -33,12 +35,10 @@ class Ghost(torch.Tensor):
     is_weight = False
     nan_field: str | None = None
 
-    __torch_function__ = torch._C._disabled_torch_function_impl
-
     @staticmethod
     def __new__(cls: type, layout: Layout) -> Any:
         offset = None if layout.strides is None else layout.offset
-        return torch.Tensor._make_wrapper_subclass(
+        return internals.MAKE_WRAPPER_SUBCLASS(
             cls, layout.shape, strides=layout.strides, storage_offset=offset, dtype=layout.dtype, device="cpu"
         )
 
@@ -47,6 +47,10 @@ class Ghost(torch.Tensor):
 
     def __repr__(self) -> str:
         return f"Ghost({list(self.shape)}, {self.dtype})"
+
+    def data_ptr(self) -> NoReturn:
+        """torch would answer 0, which Triton takes for a valid pointer and launches a real kernel on."""
+        raise NotReplayable(NO_POINTER)
 
     def __deepcopy__(self, memo: dict) -> Any:
         twin = Ghost(layout_of(self)).requires_grad_(self.requires_grad)
@@ -60,7 +64,7 @@ class Ghost(torch.Tensor):
 
 def ghost_parameter(shape: tuple[int, ...], dtype: torch.dtype, requires_grad: bool, module: str) -> Any:
     ghost = Ghost(Layout(shape, dtype)).requires_grad_(requires_grad)
-    vars(ghost).update(_is_param=True, is_weight=True, module=module)  # `_is_param` makes it an nn.Parameter
+    vars(ghost).update({internals.IS_PARAMETER: True}, is_weight=True, module=module)
     return ghost
 
 
@@ -70,7 +74,7 @@ def layout_of(tensor: torch.Tensor) -> Layout:
 
 def take_layout(ghost: Ghost, layout: Layout) -> None:
     """Reshape in place, for ops such as `unsqueeze_`."""
-    with _disable_current_modes(), torch.no_grad():
+    with internals.WITHOUT_DISPATCH_MODES(), torch.no_grad():
         ghost.data = Ghost(layout)
 
 
@@ -123,7 +127,7 @@ def _to_meta(tensor: torch.Tensor, float_type: torch.dtype | None = None) -> tor
 
 def _run_on_meta(op: Any, args: tuple, kwargs: dict, convert: Callable[[torch.Tensor], torch.Tensor]) -> Any:
     kwargs = replace(kwargs, torch.Tensor, convert)
-    if any(argument.name == "device" and argument.kwarg_only for argument in op._schema.arguments):
+    if any(argument.name == "device" and argument.kwarg_only for argument in internals.SCHEMA.of(op).arguments):
         kwargs["device"] = torch.device("meta")
     if "generator" in kwargs:
         kwargs["generator"] = None

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.replay.outcome import Outcome
 from hfdoctor_nb.subject import models
 from hfdoctor_nb.subject.tensors import leaves
@@ -15,8 +16,8 @@ from hfdoctor_nb.subject.tensors import leaves
 
 def attach_probes(shadow: nn.Module, outcome: Outcome) -> None:
     for module in shadow.modules():
-        if (checkpoint := vars(module).get("_gradient_checkpointing_func")) is not None:
-            vars(module)["_gradient_checkpointing_func"] = functools.partial(_checkpointed, outcome, module, checkpoint)
+        if (checkpoint := vars(module).get(internals.CHECKPOINT_FUNCTION)) is not None:
+            vars(module)[internals.CHECKPOINT_FUNCTION] = functools.partial(_checkpointed, outcome, module, checkpoint)
     backbone = getattr(models.pretrained_in(shadow), "base_model", None)
     if backbone is not None and "attention_mask" in (names := models.forward_parameters(backbone)):
         backbone.register_forward_pre_hook(functools.partial(_note_mask, outcome, names), with_kwargs=True)

@@ -20,14 +20,15 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
-from hfdoctor_nb.errors import UsageError, one_line
-from hfdoctor_nb.replay.ghost import Ghost, NotReplayable
+from hfdoctor_nb.errors import CannotCheck, UsageError, one_line
+from hfdoctor_nb.replay.ghost import Ghost
 from hfdoctor_nb.replay.outcome import Outcome
 from hfdoctor_nb.replay.program import Program
 from hfdoctor_nb.replay.shadow import BufferValues, Shadow
 from hfdoctor_nb.replay.weights import blank_tensor, named_tensors
 from hfdoctor_nb.subject import models
-from hfdoctor_nb.subject.tensors import default_device, device_error
+from hfdoctor_nb.subject.devices import default_device, devices_in_use, is_dead, is_readable
+from hfdoctor_nb.subject.weights import can_be_read
 
 SECONDS_ALLOWED = 300
 SHARD_BYTES = 1 << 29
@@ -63,14 +64,14 @@ def replay_in_process(
     progress("copying the model's structure")
     try:
         shadow = Shadow(model, buffer_values).model
-    except NotReplayable as error:
+    except CannotCheck as error:
         raise ReplayFailed(f"The model cannot be replayed: {error}.") from None
     needed = HEADROOM * sum(tensor.numel() * tensor.element_size() for tensor in named_tensors(shadow).values())
     _check_fit(needed + PYTHON_BYTES, psutil.virtual_memory().available, "memory")
     with tempfile.TemporaryDirectory(prefix="hfdoctor-") as name:
         folder = Path(name)
         _write_job(folder, shadow, program)
-        if device_error(device) is None and _has_plain_weights(model):
+        if not is_dead(devices_in_use(model)) and all(map(can_be_read, model.parameters())):
             _check_fit(needed / HEADROOM, shutil.disk_usage(folder).free, "disk space")
             progress("copying the weights")
             _write_weights(folder, model)
@@ -87,8 +88,8 @@ def replay_in_process(
 
 def _run_on_device(folder: Path, own: torch.device, needed: float, progress: Progress, seconds: float) -> RealReplay:
     device = default_device() if own.type in ("cpu", "meta") else own
-    if device is None or not (module := torch.get_device_module(device)).is_available():
-        raise ReplayFailed("There is no device.")
+    if device is None or not is_readable(device) or not (module := torch.get_device_module(device)).is_available():
+        raise ReplayFailed("There is no device to replay on.")
     # Counters of the allocator, which a dead device still answers. The dead kernel keeps its memory.
     if device == own and hasattr(module, "memory_reserved") and hasattr(module, "get_device_properties"):
         free = module.get_device_properties(device).total_memory - module.memory_reserved(device)
@@ -110,7 +111,7 @@ class _GhostPickler(cloudpickle.Pickler):
         if type(value) is Ghost:
             return blank_tensor, (tuple(value.shape), value.dtype, isinstance(value, nn.Parameter))
         if isinstance(value, torch.Tensor) and not value.is_cpu:  # a global that the user's class refers to
-            readable = device_error(value.device) is None and not value.is_meta
+            readable = is_readable(value.device) and not is_dead([value.device])
             return torch.as_tensor, (value.detach().cpu() if readable else torch.ones(value.shape, dtype=value.dtype),)
         return super().reducer_override(value)
 
@@ -121,11 +122,6 @@ def _write_job(folder: Path, shadow: nn.Module, program: Program) -> None:
             _GhostPickler(file).dump((shadow, program.plain()))
     except Exception as error:
         raise ReplayFailed(f"The model cannot be sent to another process ({one_line(error)}).") from None
-
-
-def _has_plain_weights(model: nn.Module) -> bool:
-    """False for quantized, offloaded or sharded weights, which are read from their checkpoint instead."""
-    return all(type(each) is nn.Parameter and each.numel() and not each.is_meta for each in model.parameters())
 
 
 def _write_weights(folder: Path, model: nn.Module) -> None:

@@ -125,7 +125,17 @@ class TrainerProgram(Program):
         owner: Any = (
             next(base for base in type(double).__mro__ if base.__name__ == "Trainer") if plain else type(double)
         )
+        if trainers.wraps_in_data_parallel(self.trainer):
+            model = double.model_wrapped = _in_data_parallel(model)
         return owner.compute_loss(double, model, inputs)
+
+
+def _in_data_parallel(model: nn.Module) -> nn.Module:
+    """The wrapper as it is built where there is no device. It hides the model's attributes, and calls it whole."""
+    wrapper = nn.DataParallel.__new__(nn.DataParallel)
+    nn.Module.__init__(wrapper)
+    wrapper.module, wrapper.device_ids = model, []
+    return wrapper.train(model.training)
 
 
 @dataclass

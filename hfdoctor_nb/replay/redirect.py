@@ -7,9 +7,9 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import _disable_current_modes
 
-from hfdoctor_nb.replay.ghost import Ghost, Layout
+from hfdoctor_nb import internals
+from hfdoctor_nb.replay.ghost import NO_POINTER, Ghost, Layout, NotReplayable
 from hfdoctor_nb.replay.lineage import Lineage, lineage_of
 from hfdoctor_nb.replay.lookups import Lookup
 from hfdoctor_nb.replay.tracer import Tracer
@@ -28,6 +28,8 @@ class Redirect(TorchFunctionMode):
         function, args, kwargs = on_host(function, args, kwargs or {})
         if function in _BACKWARD or getattr(function, "__name__", "") == "backward":
             return None
+        if function is torch.Tensor.data_ptr and (type(args[0]) is Ghost or not args[0].is_cpu):
+            raise NotReplayable(NO_POINTER)
         if function in _LEAVES_TORCH:
             return self._values_of(function, args, kwargs)
         if function is F.one_hot:
@@ -39,17 +41,17 @@ class Redirect(TorchFunctionMode):
         return function(*args, **kwargs)
 
     def _values_of(self, function: Any, args: tuple, kwargs: dict) -> Any:
-        with _disable_current_modes():
+        with internals.WITHOUT_DISPATCH_MODES():
             values = self._tracer.standins.values_for(args[0]) if type(args[0]) is Ghost else args[0]
             self._referee.outcome.steered |= (lineage_of(values) or Lineage()).guessed
             return function(values.detach(), *args[1:], **kwargs)
 
     def _one_hot(self, input: torch.Tensor, num_classes: int = -1) -> torch.Tensor:  # The names are torch's.
         classes = int(input.max()) + 1 if num_classes < 0 else num_classes
-        with _disable_current_modes():
+        with internals.WITHOUT_DISPATCH_MODES():
             admitted = self._referee.admits(Lookup("one_hot", input, 0, classes, None))
         if not (admitted or self._tracer.weightless):
-            with _disable_current_modes():
+            with internals.WITHOUT_DISPATCH_MODES():
                 return F.one_hot(input, num_classes)
         return (input.unsqueeze(-1) == torch.arange(max(classes, 1))).long()
 

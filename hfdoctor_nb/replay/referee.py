@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.replay.ghost import Ghost
 from hfdoctor_nb.replay.lineage import Lineage, Sources, lineage_of, origins_of
 from hfdoctor_nb.replay.lookups import Lookup
@@ -133,7 +134,10 @@ class Referee:
     def _running_module(self) -> tuple[str | None, nn.Module | None]:
         frame: Any = sys._getframe()
         while frame is not None:
-            if frame.f_code.co_name == "_call_impl" and id(module := frame.f_locals["self"]) in self._module_names:
+            if (
+                frame.f_code.co_name == internals.MODULE_CALL_FRAME
+                and id(module := frame.f_locals["self"]) in self._module_names
+            ):
                 return self._module_names[id(module)], module
             frame = frame.f_back
         return None, None

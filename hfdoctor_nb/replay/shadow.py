@@ -6,12 +6,14 @@ import copy
 import functools
 import types
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import nn
 
+from hfdoctor_nb import internals
+from hfdoctor_nb.isolation.child import in_child
 from hfdoctor_nb.replay.ghost import Ghost, Layout, NotReplayable, ghost_parameter
 from hfdoctor_nb.replay.lineage import Lineage, mark
 from hfdoctor_nb.subject import models
@@ -20,19 +22,23 @@ from hfdoctor_nb.subject.tensors import MOST_BUFFER_ELEMENTS
 
 MOST_ITEMS_COPIED = 512
 # What accelerate adds for mixed precision and `device_map`, and `Module.compile` for itself.
-_ADDED_BY_WRAPPERS = ("_hf_hook", "_old_forward", "_original_forward", "_compiled_call_impl", "to", "cuda")
-_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_hooks", "_backward_pre_hooks")
-_HOOKS_LEFT_OUT = ("hfdoctor", "torch.distributed", "deepspeed", "wandb", "transformers.debug_utils")
+_ADDED_BY_WRAPPERS = (
+    internals.DEVICE_MAP_HOOK,
+    *internals.FORWARDS_BEFORE_WRAPPING,
+    internals.COMPILED_CALL,
+    "to",
+    "cuda",
+)
+_HOOKS = (internals.FORWARD_PRE_HOOKS, internals.FORWARD_HOOKS.name, *internals.BACKWARD_HOOKS)
+_HOOKS_LEFT_OUT = ("torch.distributed", "deepspeed", "wandb", "transformers.debug_utils")
 _QUANTIZERS = ("bitsandbytes", "auto_gptq", "gptqmodel", "awq", "hqq", "optimum.quanto", "transformers.integrations")
 _PLAIN = frozenset({int, float, bool, str, type(None), torch.dtype})
 
-BufferValues = Callable[[torch.Tensor], "torch.Tensor | None"]
+BufferValues = Mapping[int, torch.Tensor]  # host copies of the integer buffers that live on a device, by id
 
 
 class Shadow:
-    """`buffer_values` gives the host copy of an integer buffer that lives on a device, or None."""
-
-    def __init__(self, model: nn.Module, buffer_values: BufferValues = lambda buffer: None) -> None:
+    def __init__(self, model: nn.Module, buffer_values: BufferValues) -> None:
         if models.is_flattened(model):
             raise NotReplayable("FSDP keeps its weights flattened, so their full shapes are unknown")
         self._buffer_values = buffer_values
@@ -57,8 +63,8 @@ class Shadow:
             return self._copies.setdefault(id(module), _plain_linear(module, name))
         double: nn.Module = object.__new__(models.own_class(module))
         self._copies[id(module)] = double
-        children = module._modules.items()
-        vars(double)["_modules"] = {
+        children = internals.CHILDREN.of(module).items()
+        vars(double)[internals.CHILDREN.name] = {
             key: None if child is None else self._module(models.unwrap(child), f"{name}.{key}" if name else key)
             for key, child in children
         }
@@ -74,10 +80,12 @@ class Shadow:
                 own[key] = OrderedDict(
                     (number, self._value(hook, name)) for number, hook in value.items() if _keeps(module, key, hook)
                 )
-            elif key != "_modules":
+            elif key == internals.PARAMETERS.name:  # ZeRO-3's own kind of dict fetches a weight that is looked up.
+                own[key] = {name_of_weight: self._value(weight, name) for name_of_weight, weight in dict.items(value)}
+            elif key != internals.CHILDREN.name:
                 own[key] = self._value(value, name)
-        if "_old_forward" in state or "_original_forward" in state:
-            own["forward"] = own.get("_old_forward") or own["_original_forward"]
+        if unwrapped := [own[key] for key in internals.FORWARDS_BEFORE_WRAPPING if key in state]:
+            own["forward"] = unwrapped[0]
         for key in _ADDED_BY_WRAPPERS:
             own.pop(key, None)
 
@@ -116,7 +124,7 @@ class Shadow:
             return ghost_parameter(models.full_shape(tensor), tensor.dtype, tensor.requires_grad, name)
         if tensor.is_floating_point() or tensor.is_complex() or tensor.numel() > MOST_BUFFER_ELEMENTS:
             return Ghost(Layout(tuple(tensor.shape), tensor.dtype))
-        values = tensor if tensor.is_cpu and type(tensor) is not Ghost else self._buffer_values(tensor)
+        values = tensor if tensor.is_cpu and type(tensor) is not Ghost else self._buffer_values.get(id(tensor))
         if values is None:
             return mark(torch.zeros(tensor.shape, dtype=tensor.dtype), Lineage(guessed=True))
         flat = values.detach().flatten().long()
@@ -124,8 +132,8 @@ class Shadow:
 
     def _function(self, function: Any, name: str) -> Any:
         """A patched `forward` usually closes over the real model's; the copy closes over the shadow's."""
-        if hasattr(function, "_torchdynamo_orig_callable"):
-            return self._value(function._torchdynamo_orig_callable, name)
+        if hasattr(function, internals.INSIDE_COMPILED_FUNCTION):
+            return self._value(getattr(function, internals.INSIDE_COMPILED_FUNCTION), name)
         before = closure_of(function)
         linked = (nn.Module, types.MethodType, types.FunctionType, functools.partial)
         after = [self._value(each, name) if isinstance(each, linked) else each for each in before]
@@ -141,19 +149,21 @@ class Shadow:
         state = vars(double)
         state.update({key: self._value(item, name) for key, item in state.items()})
         # Fused kernels exist only on real devices.
-        if state.get("_attn_implementation_internal") not in (None, "eager", "sdpa"):
-            state["_attn_implementation_internal"] = "sdpa"
-        if state.get("_experts_implementation_internal") is not None:
-            state["_experts_implementation_internal"] = "eager"
+        if state.get(internals.ATTENTION_KERNEL) not in (None, "eager", "sdpa"):
+            state[internals.ATTENTION_KERNEL] = "sdpa"
+        if state.get(internals.EXPERTS_KERNEL) is not None:
+            state[internals.EXPERTS_KERNEL] = "eager"
         return double
 
 
 def _keeps(module: nn.Module, kind: str, hook: Any) -> bool:
-    """Hooks that change what the model computes stay. Those that collect activations would collect ghosts."""
+    """Hooks may change what the model computes. Outside a child, those that collect outputs would collect ghosts."""
     function = getattr(hook, "func", hook)
     if "backward" in kind or str(getattr(function, "__module__", "")).startswith(_HOOKS_LEFT_OUT):
         return False
-    return kind == "_forward_pre_hooks" or isinstance(module, nn.Embedding) or not is_users(function)
+    return (
+        in_child() or kind == internals.FORWARD_PRE_HOOKS or isinstance(module, nn.Embedding) or not is_users(function)
+    )
 
 
 def _is_quantized(module: nn.Module) -> bool:
@@ -163,7 +173,7 @@ def _is_quantized(module: nn.Module) -> bool:
 def _plain_linear(module: nn.Module, name: str) -> nn.Module:
     linear = nn.Linear(module.in_features, module.out_features, bias=False, device="meta")
     dtype = getattr(module, "compute_dtype", None) or torch.float32
-    linear._parameters["weight"] = ghost_parameter((module.out_features, module.in_features), dtype, False, name)
+    linear.weight = ghost_parameter((module.out_features, module.in_features), dtype, False, name)
     linear.forward = types.MethodType(_keep_dtype, linear)
     return linear
 

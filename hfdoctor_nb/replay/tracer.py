@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from hfdoctor_nb.internals import DISPATCH_MODE, SCHEMA
 from hfdoctor_nb.replay.ghost import Ghost, Layout, NotReplayable, layout_of, result_layouts, take_layout
 from hfdoctor_nb.replay.lineage import Lineage, inherit, lineage_of, mark
 from hfdoctor_nb.replay.lookups import INDEXING_OPS, lookups_of
@@ -23,19 +23,21 @@ _SHAPE_ONLY = ("_like", "new_zeros", "new_ones", "new_full", "new_empty", "new_e
 _KEEPS_MEANING = frozenset({"_to_copy", "clone", "_unsafe_view", "index", "index_select", "cat", "stack", "copy"})
 _CLEARS_NAN = frozenset({"nan_to_num", "nansum", "where", "masked_fill", "index"})  # or may, which is enough
 _PROBABILITIES = {"binary_cross_entropy": ("bce", "bce_target"), "multinomial": ("multinomial",)}
+_DispatchMode: Any = DISPATCH_MODE.get_or(object)
 
 
-class Tracer(TorchDispatchMode):
+class Tracer(_DispatchMode):
     """With `weightless` off, every op runs its real kernel, and the tracer only follows and checks."""
 
     def __init__(self, referee: Referee, standins: StandIns | None = None, weightless: bool = True) -> None:
+        DISPATCH_MODE.get()  # Without it this class has the wrong base.
         super().__init__()
         self.referee, self.standins, self.weightless = referee, standins or StandIns(0), weightless
         self._adopted: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
         self._ops = 0
 
     def __torch_dispatch__(self, op: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
-        kwargs, name = kwargs or {}, op._schema.name.partition("::")[2].removesuffix("_")
+        kwargs, name = kwargs or {}, SCHEMA.of(op).name.partition("::")[2].removesuffix("_")
         if "c10d" in op.namespace:
             raise NotReplayable("the model waits for other processes")
         self._ops += 1
@@ -77,7 +79,7 @@ class Tracer(TorchDispatchMode):
     def _has_values(op: Any, name: str, args: tuple, kwargs: dict, inputs: list[torch.Tensor]) -> bool:
         if any(type(each) is Ghost for each in inputs):
             return False
-        if op.is_view or op._schema.is_mutable or name in _READS_VALUES or torch.Tag.dynamic_output_shape in op.tags:
+        if op.is_view or SCHEMA.of(op).is_mutable or name in _READS_VALUES or torch.Tag.dynamic_output_shape in op.tags:
             return True
         if torch.Tag.pointwise in op.tags and len({each.shape for each in inputs if each.dim()}) < 2:
             return True
@@ -100,8 +102,12 @@ class Tracer(TorchDispatchMode):
         if name in _READS_VALUES:
             return self._with_standins(op, name, args, kwargs)
         if op.namespace not in ("aten", "prims") and any(map(_holds_ids, inputs)):
-            raise NotReplayable(f"{op._schema.name} hides how it uses the batch's values")
-        if op._schema.is_mutable and torch.Tag.inplace_view not in op.tags and (written := _written(op, args, kwargs)):
+            raise NotReplayable(f"{SCHEMA.of(op).name} hides how it uses the batch's values")
+        if (
+            SCHEMA.of(op).is_mutable
+            and torch.Tag.inplace_view not in op.tags
+            and (written := _written(op, args, kwargs))
+        ):
             return self._overwrite(op, name, args, kwargs, written, inputs)
         if name == "index":
             args = (args[0], [each for index in args[1] for each in self._as_positions(index)])
@@ -133,7 +139,7 @@ class Tracer(TorchDispatchMode):
             elif lineage := lineage_of(tensor):
                 lineage.guessed = True
                 lineage.nan_field = _nan_field(inputs)
-        return None if not op._schema.returns else written[0] if len(op._schema.returns) == 1 else tuple(written)
+        return None if not SCHEMA.of(op).returns else written[0] if len(SCHEMA.of(op).returns) == 1 else tuple(written)
 
     def _as_positions(self, index: torch.Tensor | None) -> list[Any]:
         """A boolean index decides the result's shape, so it needs values."""
@@ -149,13 +155,13 @@ class Tracer(TorchDispatchMode):
             kept = int(args[1].expand(torch.broadcast_shapes(args[0].shape, args[1].shape)).sum())
             return Ghost(Layout((kept,), args[0].dtype))
         if any(each.numel() > 8 * MOST_REAL_INTEGERS for each in _tensors_in(args, kwargs)) or op.namespace != "aten":
-            raise NotReplayable(f"{op._schema.name} needs real values")
+            raise NotReplayable(f"{SCHEMA.of(op).name} needs real values")
         args, kwargs = replace((args, kwargs), Ghost, lambda ghost: self.standins.values_for(ghost).contiguous())
         self.referee.outcome.steered = True
         try:
             return replace(op(*args, **kwargs), torch.Tensor, lambda each: mark(each, Lineage(guessed=True)))
         except Exception as error:
-            raise NotReplayable(f"{op._schema.name} needs real values") from error
+            raise NotReplayable(f"{SCHEMA.of(op).name} needs real values") from error
 
 
 def _is_foreign(tensor: torch.Tensor) -> bool:
@@ -188,11 +194,11 @@ def _layouts_in(result: Any) -> list[Layout]:
 
 def _written(op: Any, args: tuple, kwargs: dict) -> list[torch.Tensor]:
     """The tensors that an in-place op returns. Batch norm also writes to arguments, but returns new tensors."""
-    if any(returned.alias_info is None for returned in op._schema.returns):
+    if any(returned.alias_info is None for returned in SCHEMA.of(op).returns):
         return []
     values = [
         args[place] if place < len(args) else kwargs.get(argument.name)
-        for place, argument in enumerate(op._schema.arguments)
+        for place, argument in enumerate(SCHEMA.of(op).arguments)
         if argument.alias_info is not None and argument.alias_info.is_write
     ]
     return _tensors_in(tuple(values), {})

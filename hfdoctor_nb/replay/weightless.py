@@ -1,18 +1,19 @@
-"""The replay in the user's own process: real integers, no weights, no device."""
+"""The replay without weights or a device. It runs the user's code, so it belongs inside `isolated`."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 from torch import nn
-from torch.overrides import _get_current_function_mode_stack, _pop_mode, _push_mode
 
-from hfdoctor_nb.errors import debugging, one_line
-from hfdoctor_nb.replay.ghost import Ghost, NotReplayable
+from hfdoctor_nb.errors import CannotCheck, debugging, one_line
+from hfdoctor_nb.isolation.parts import MODEL, comes_from_isolation, users_code
+from hfdoctor_nb.isolation.torch_state import bare_torch
+from hfdoctor_nb.replay.ghost import Ghost
 from hfdoctor_nb.replay.lineage import Lineage, lineage_of
 from hfdoctor_nb.replay.outcome import Outcome
 from hfdoctor_nb.replay.probes import attach_probes
@@ -23,14 +24,12 @@ from hfdoctor_nb.replay.shadow import BufferValues, Shadow
 from hfdoctor_nb.replay.standins import VARIANTS, StandIns
 from hfdoctor_nb.replay.tracer import MOST_REAL_FLOATS, Tracer
 from hfdoctor_nb.subject import models, trainers
-from hfdoctor_nb.subject.isolation import undisturbed
-from hfdoctor_nb.subject.reach import users_methods
 from hfdoctor_nb.subject.tensors import Spec, is_float
 
 
-def replay(model: nn.Module, program: Program, buffer_values: BufferValues = lambda buffer: None) -> Outcome:
+def replay(model: nn.Module, program: Program, buffer_values: BufferValues | None = None) -> Outcome:
     started = time.perf_counter()
-    standins = StandIns(0)
+    standins, buffer_values = StandIns(0), buffer_values or {}
     outcome = _replay_once(model, program, buffer_values, standins)
     for variant in range(1, len(VARIANTS)):
         if outcome.faults and outcome.steered and standins.depended_on_variant:
@@ -42,24 +41,21 @@ def replay(model: nn.Module, program: Program, buffer_values: BufferValues = lam
 
 
 def _replay_once(model: nn.Module, program: Program, buffer_values: BufferValues, standins: StandIns) -> Outcome:
-    with undisturbed(*_users_code(model, getattr(program, "trainer", None))), bare_torch():
-        try:
+    try:
+        with users_code(MODEL), bare_torch(), _eagerly():
             shadow = Shadow(model, buffer_values)
-        except NotReplayable as error:
-            return Outcome(error=str(error), error_is_ours=True)
-        if isinstance(program, TrainerProgram):
-            _prepare_as_trainer_would(shadow.model, program)
-        referee = Referee(shadow.model)
-        attach_probes(shadow.model, referee.outcome)
-        return traced(shadow.model, program, Tracer(referee, standins), ghost_for, shadow.copy_of)
+            if isinstance(program, TrainerProgram):
+                _prepare_as_trainer_would(shadow.model, program)
+            referee = Referee(shadow.model)
+            attach_probes(shadow.model, referee.outcome)
+            return traced(shadow.model, program, Tracer(referee, standins), ghost_for, shadow.copy_of)
+    except CannotCheck as error:
+        return Outcome(error=str(error), error_is_ours=True)
 
 
-def _users_code(model: nn.Module, trainer: Any) -> list[Any]:
-    """What a replay may call of the user's own, and so whose lists and counters it has to put back."""
-    modules = list(model.modules())
-    methods = [method for kind in {type(trainer), *map(type, modules)} for method in users_methods(kind)]
-    hooks = [hook for each in modules for hook in (*each._forward_pre_hooks.values(), *each._forward_hooks.values())]
-    return [*methods, *hooks, getattr(trainer, "compute_loss_func", None)]
+def _eagerly() -> AbstractContextManager[Any]:
+    """Dynamo would otherwise give up for good on a compiled function that it first met in a replay."""
+    return torch.compiler.set_stance("force_eager")
 
 
 def traced(
@@ -80,8 +76,10 @@ def traced(
         with torch.set_grad_enabled(program.training and tracer.weightless), Redirect(tracer), tracer:
             loss = program.run(model, stage)
     except Exception as error:
-        outcome.error = one_line(error)
-        outcome.error_is_ours = isinstance(error, NotReplayable | NotImplementedError | ImportError) or outcome.steered
+        isolation = comes_from_isolation(error)
+        outcome.error = isolation or one_line(error)
+        unsupported = isinstance(error, CannotCheck | NotImplementedError | ImportError)
+        outcome.error_is_ours = unsupported or outcome.steered or isolation is not None
         if debugging() and isinstance(error, AttributeError | NameError):
             raise
     else:
@@ -90,18 +88,6 @@ def traced(
             outcome.loss_has_graph = loss.requires_grad
             outcome.reached_parameters = _reached_parameters(model, loss)
     return outcome
-
-
-@contextmanager
-def bare_torch() -> Iterator[None]:
-    """Set aside whatever the interrupted code had switched on: function modes, autocast and inference mode."""
-    modes = [_pop_mode() for _ in _get_current_function_mode_stack()]
-    try:
-        with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
-            yield
-    finally:
-        for mode in reversed(modes):
-            _push_mode(mode)
 
 
 def _prepare_as_trainer_would(model: Any, program: TrainerProgram) -> None:

@@ -10,6 +10,7 @@ import torch
 from safetensors import safe_open
 from torch import nn
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.subject import models
 
 _PEFT_INFIX = re.compile(r"\.(base_layer|original_module|modules_to_save\.\w+)(?=\.)")
@@ -58,7 +59,7 @@ def _pretrained_parts(module: nn.Module) -> list[Any]:
 
 
 def _fill_pretrained(part: Any, filled: set[int]) -> str | None:
-    checkpoint = getattr(part.config, "_name_or_path", None) or None
+    checkpoint = getattr(part.config, internals.CHECKPOINT_NAME, None) or None
     vars(part.config).pop("quantization_config", None)
     try:
         options = {"config": part.config, "local_files_only": True, "ignore_mismatched_sizes": True}

@@ -106,7 +106,7 @@ def _holds_none(cell: Any) -> bool:
 
 def _as_array(cell: Any) -> np.ndarray | None:
     if isinstance(cell, torch.Tensor):
-        cell = cell.detach().cpu()
+        cell = cell.detach()
         return (cell.float() if cell.is_floating_point() else cell).numpy()
     if not isinstance(cell, np.ndarray | list | tuple | numbers.Number | np.generic):
         return None

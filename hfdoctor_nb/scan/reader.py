@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from hfdoctor_nb.errors import one_line
 from hfdoctor_nb.scan.chunks import Chunk
-from hfdoctor_nb.scan.sources import ArrowSource, RowSource, ScanProgress, Source
+from hfdoctor_nb.scan.on_host import failure_of_row, only_on_host, reading
+from hfdoctor_nb.scan.sources import ArrowSource, RowSource, ScanProgress, Source, knows_row_order
 from hfdoctor_nb.scan.survey import ColumnSummary, Marker, Rows, Survey, find_rows, survey
-from hfdoctor_nb.subject.isolation import undisturbed
 from hfdoctor_nb.subject.limits import LABEL_FIELDS, is_mask
 from hfdoctor_nb.subject.reach import is_users
 from hfdoctor_nb.subject.splits import Split, columns_of
@@ -37,7 +36,7 @@ class Sample:
 
     @cached_property
     def fields(self) -> Fields:
-        return {name: tensor.detach().cpu() for name, tensor in fields_of(self.batch).items()}
+        return {name: tensor.detach() for name, tensor in fields_of(self.batch).items()}
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Place:
 class Reader:
     def __init__(self, split: Split, seconds: float, progress: ScanProgress, tokenizer: Any) -> None:
         self.split, self._tokenizer = split, tokenizer
-        self.is_vectorized = split.is_arrow and not split.has_transform
+        self.is_vectorized = split.is_arrow and not split.has_transform and knows_row_order(split.dataset)
         rows = RowSource(split, seconds, progress, collated=False)
         self.stored: Source = ArrowSource(split, seconds, progress) if self.is_vectorized else rows
         self.collated = RowSource(split, seconds, progress, collated=True)
@@ -91,14 +90,14 @@ class Reader:
 
     def examples(self, rows: Sequence[int], as_loaded: bool = True) -> list[Any]:
         split = self.split
-        with undisturbed(split.dataset, split.collator):
+        with reading(split):
             if split.size is not None:
                 dataset = split.as_loaded() if as_loaded else split.dataset
-                return [dataset[row] for row in rows]
+                return only_on_host([dataset[row] for row in rows])
             wanted = set(rows)
             numbered = enumerate(itertools.islice(split.stream(), max(rows, default=-1) + 1))
             found = {number: example for number, example in numbered if number in wanted}
-            return [found[row] for row in rows if row in found]
+            return only_on_host([found[row] for row in rows if row in found])
 
     def raw_examples(self, rows: Sequence[int]) -> list[Any]:
         """With their text, and without the cost of a transform or of decoding images."""
@@ -112,14 +111,14 @@ class Reader:
 
     def sample(self, rows: Sequence[int]) -> Sample:
         sample = Sample(self.split, tuple(rows), [], failed_in="dataset")
-        try:
-            sample.examples = self.examples(rows)
-            sample.rows, sample.failed_in = sample.rows[: len(sample.examples)], "collator"
-            with undisturbed(self.split.collator):
-                sample.batch = self.split.collate(sample.examples) if sample.examples else {}
-            sample.failed_in = None
-        except Exception as error:
-            sample.error = one_line(error)
+        with reading(self.split):
+            try:
+                sample.examples = self.examples(rows)
+                sample.rows, sample.failed_in = sample.rows[: len(sample.examples)], "collator"
+                sample.batch = only_on_host(self.split.collate(sample.examples)) if sample.examples else {}
+                sample.failed_in = None
+            except Exception as error:
+                sample.error = failure_of_row(error)
         return sample
 
     @cached_property
@@ -183,7 +182,7 @@ class Reader:
 
     @cached_property
     def collates_at_random(self) -> bool:
-        with undisturbed(self.split.collator):
+        with reading(self.split):
             first, second = (fields_of(self.split.collate(self.first.examples)) for _ in range(2))
         return not all(name in second and torch.equal(tensor, second[name]) for name, tensor in first.items())
 
@@ -217,7 +216,7 @@ class Reader:
 
 def _passes(probe: Sample, column: str, field: str) -> bool:
     try:
-        stored = torch.as_tensor(columns_of(probe.examples[0])[column]).cpu().flatten().double().nan_to_num()
+        stored = torch.as_tensor(columns_of(probe.examples[0])[column]).flatten().double().nan_to_num()
     except (TypeError, ValueError, RuntimeError, KeyError):
         return False
     given = probe.fields[field].flatten().double().nan_to_num()

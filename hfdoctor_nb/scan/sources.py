@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from hfdoctor_nb.errors import one_line
+from hfdoctor_nb import internals
 from hfdoctor_nb.scan.chunks import Chunk, from_arrow, from_values
-from hfdoctor_nb.subject.isolation import preserved, silenced
+from hfdoctor_nb.scan.on_host import failure_of_row, only_on_host, reading
 from hfdoctor_nb.subject.splits import Split, columns_of
 from hfdoctor_nb.subject.tensors import fields_of
 
@@ -52,6 +52,17 @@ class Source:
         raise NotImplementedError
 
 
+def knows_row_order(dataset: Any) -> bool:
+    """Without that, an Arrow dataset is read row by row like any other."""
+    return hasattr(dataset, internals.ROW_ORDER.name)
+
+
+def stored_rows(dataset: Any) -> np.ndarray | None:
+    """For each row of a shuffled or filtered Arrow dataset, its place in the table. None if the two are the same."""
+    order = internals.ROW_ORDER.of(dataset)
+    return None if order is None else order.column(0).to_numpy().astype(np.int64, copy=False)
+
+
 class ArrowSource(Source):
     """Goes through the table in the order that it lies on disk, however the dataset is shuffled or filtered."""
 
@@ -61,9 +72,7 @@ class ArrowSource(Source):
         if not table.num_columns or not table.num_rows:
             return
         step = max(1, ARROW_BYTES_PER_CHUNK * min(table.num_rows, 1000) // max(table.slice(0, 1000).nbytes, 1))
-        stored = (
-            None if dataset._indices is None else dataset._indices.column(0).to_numpy().astype(np.int64, copy=False)
-        )
+        stored = stored_rows(dataset)
         order = None if stored is None else np.argsort(stored, kind="stable")
         start = 0
         for batch in table.to_batches(max_chunksize=step):
@@ -97,12 +106,11 @@ class RowSource(Source):
     def chunks(self, columns: list[str] | None = None) -> Iterator[Chunk]:
         kept: list[Chunk] = []
         size = 0
-        with preserved(self.split.dataset, self.split.collator):
-            for chunk in super().chunks(columns):
-                size += chunk.size_in_bytes
-                if size <= MOST_BYTES_CACHED:
-                    kept.append(chunk)
-                yield chunk
+        for chunk in super().chunks(columns):
+            size += chunk.size_in_bytes
+            if size <= MOST_BYTES_CACHED:
+                kept.append(chunk)
+            yield chunk
         self._cached, self._cached_all = kept if size <= MOST_BYTES_CACHED else None, self.complete
 
     def _read(self, columns: list[str] | None) -> Iterator[Chunk]:
@@ -114,7 +122,7 @@ class RowSource(Source):
         self._cached_all = False
         while not self._cached_all and len(self.failures) < MOST_FAILURES:
             taken, first, deadline = [], number, time.monotonic() + SECONDS_PER_CHUNK
-            with silenced():
+            with reading(split):
                 for row in rows:
                     taken.append(self._cells(number, row))
                     number += 1
@@ -133,11 +141,11 @@ class RowSource(Source):
             if isinstance(row, Exception):
                 raise row
             if not self._collated:
-                return columns_of(row)
+                return only_on_host(columns_of(row))
             fields = fields_of(self.split.collate([row])).items()
             return {name: tensor[0] if tensor.shape[:1] == (1,) else tensor for name, tensor in fields}
         except Exception as error:
-            self.failures[number] = one_line(error)
+            self.failures[number] = failure_of_row(error)
             return {}
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from hfdoctor_nb.report import MAX_ROWS_LISTED
 from hfdoctor_nb.scan.chunks import Chunk, Column, Kind, from_arrow
-from hfdoctor_nb.scan.sources import Source
+from hfdoctor_nb.scan.sources import Source, stored_rows
 from hfdoctor_nb.subject.tensors import IGNORE_INDEX
 
 LONGEST_ROWS_KEPT = 8
@@ -164,8 +164,8 @@ def find_rows(source: Source, columns: list[str], marker: Marker) -> Rows:
 def rows_filtered_out(dataset: Any, column: str, marker: Callable[[Column], np.ndarray]) -> Rows:
     """Marked rows that lie in an Arrow dataset's table, but that its last `filter` left out."""
     found = Rows()
-    if dataset._indices is not None:
-        left_out = np.setdiff1d(np.arange(dataset.data.num_rows), dataset._indices.column(0).to_numpy())
+    if (kept := stored_rows(dataset)) is not None:
+        left_out = np.setdiff1d(np.arange(dataset.data.num_rows), kept)
         for start in range(0, len(left_out), 1000):
             rows = left_out[start : start + 1000]
             found.add(rows[marker(from_arrow(dataset.data.table.column(column).take(rows).combine_chunks()))])

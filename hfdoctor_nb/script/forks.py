@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 import weakref
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.report import Report
 from hfdoctor_nb.script.terminal import print_report, say
 from hfdoctor_nb.session import session
 from hfdoctor_nb.store.errors import ReportFileError
-from hfdoctor_nb.watch.patches import Patches
+from hfdoctor_nb.watch.patches import Patches, put
 from hfdoctor_nb.watch.watcher import Watcher
 
 if TYPE_CHECKING:
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
     from hfdoctor_nb.examine.examination import Examination
 
+_LAUNCHER, _CAPABILITY = "torch.distributed.launcher.api", "the workers that a launcher forks"
 _followed: weakref.WeakSet[Patches] = weakref.WeakSet()
 _mailboxes: list[TemporaryDirectory[str]] = []  # one for each launch since the last `collect`
 
@@ -30,19 +33,23 @@ def follow(watcher: Watcher) -> None:
     patches = watcher.patches
     if patches is not None and patches not in _followed:
         _followed.add(patches)
-        patches.on_import("torch.distributed.launcher.api", functools.partial(_attach, patches))
+        patches.install_on_import(_LAUNCHER, _CAPABILITY, functools.partial(_attach, patches))
 
 
-def _attach(patches: Patches, launcher: ModuleType) -> None:
-    patches.observe(launcher.elastic_launch, "__call__", lambda: True, before=_launching)
+def _attach(patches: Patches, undo: ExitStack) -> None:
+    from hfdoctor_nb.watch.wrappers import Observer
+
+    launcher = sys.modules[_LAUNCHER].elastic_launch
+    put(undo, launcher, "__call__", Observer(patches).wrap(_CAPABILITY, launcher.__call__, _launching))
 
 
-def _launching(launch: Any, *args: Any) -> None:
-    if callable(launch._entrypoint) and launch._config.start_method == "fork":
+def _launching(args: tuple, kwargs: dict) -> None:
+    function = internals.LAUNCHED_FUNCTION.of(launch := args[0])
+    if callable(function) and internals.LAUNCH_CONFIG.of(launch).start_method == "fork":
         import tempfile
 
         _mailboxes.append(tempfile.TemporaryDirectory(prefix="hfdoctor-", ignore_cleanup_errors=True))
-        launch._entrypoint = _reporting(launch._entrypoint)
+        setattr(launch, internals.LAUNCHED_FUNCTION.name, _reporting(function))
 
 
 def _reporting(function: Callable[..., Any]) -> Callable[..., Any]:

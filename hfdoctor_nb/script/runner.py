@@ -27,6 +27,8 @@ def run_script(
         raise UsageError(f"{script} cannot be run: {error.strerror}.") from None
     destinations = Destinations.of(json_path, html_path, redact)
     main = _become(script, arguments)
+    # NCCL's watchdog would abort the process at an assert, before Python raises and so before any diagnosis.
+    os.environ.setdefault("TORCH_NCCL_RETHROW_CUDA_ERRORS", "0")
     session.watcher.guarding = guard
     session.watcher.start()
     forks.follow(session.watcher)

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from torch import nn
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.subject import models
 
 
 def checkpoint_of(model: nn.Module) -> str | None:
-    return str(models.setting(model, "_name_or_path") or "") or None
+    return str(models.setting(model, internals.CHECKPOINT_NAME) or "") or None
 
 
 def _local_file(checkpoint: str, name: str) -> Path | None:

@@ -11,13 +11,15 @@ from typing import Any
 import torch
 from torch import nn
 
+from hfdoctor_nb import internals
+
 # Class name -> the attribute that holds the wrapped model. Names, so that none of these packages is imported.
 WRAPPERS = {
     "DataParallel": "module",
     "DistributedDataParallel": "module",
     "DeepSpeedEngine": "module",
-    "OptimizedModule": "_orig_mod",
-    "FullyShardedDataParallel": "_fsdp_wrapped_module",
+    "OptimizedModule": internals.INSIDE_COMPILED_MODULE,
+    "FullyShardedDataParallel": internals.INSIDE_FSDP,
 }
 POSITION_TABLE = re.compile(r"(^|\.)(wpe|(position|pos)_?(embeddings?|embed|emb)|embed_positions|positions_embed)$")
 POSITION_SETTINGS = ("n_positions", "max_position_embeddings", "max_target_positions", "max_seq_len")
@@ -53,8 +55,14 @@ def own_class(module: nn.Module) -> type:
 
 def is_flattened(model: nn.Module) -> bool:
     """Whether FSDP1 holds the weights. Both FSDPs leave this mark, which shows also from inside the wrapper."""
-    marked = any("_is_fsdp_managed_module" in vars(module) for module in model.modules())
+    marked = any(internals.IS_UNDER_FSDP in vars(module) for module in model.modules())
     return marked and not any(is_a(module, "FSDPModule") for module in model.modules())
+
+
+def is_sharded(model: nn.Module) -> bool:
+    """Whether FSDP or ZeRO-3 has spread the weights over several processes."""
+    under_fsdp = any(internals.IS_UNDER_FSDP in vars(module) for module in model.modules())
+    return under_fsdp or any(hasattr(parameter, "ds_shape") for parameter in model.parameters())
 
 
 def is_peft(model: nn.Module) -> bool:
@@ -97,6 +105,27 @@ def is_causal_lm(model: nn.Module) -> bool:
     return named_so and not is_encoder_decoder(model) and not is_a(inner, "XLNetLMHeadModel", "XLMWithLMHeadModel")
 
 
+def has_fused_loss(model: nn.Module) -> bool:
+    """Whether a library has put in a `forward` whose loss kernel does not check its labels."""
+    forward = task_model(model).forward
+    while forward is not None:
+        code = getattr(getattr(forward, "__func__", forward), "__code__", None)
+        if code is not None and any(name in code.co_filename for name in ("/trl/", "liger_kernel", "unsloth")):
+            return True
+        forward = getattr(forward, "__wrapped__", None)
+    return False
+
+
+def is_compiled(model: nn.Module) -> bool:
+    """Whether `torch.compile` has replaced the model or any part of it."""
+    return any(
+        is_a(module, "OptimizedModule")
+        or vars(module).get(internals.COMPILED_CALL) is not None
+        or hasattr(vars(module).get("forward"), internals.INSIDE_COMPILED_FUNCTION)
+        for module in model.modules()
+    )
+
+
 def virtual_tokens(model: nn.Module) -> int:
     """How many positions prompt or prefix tuning puts before the text."""
     config = getattr(unwrap(model), "active_peft_config", None) if is_peft(model) else None
@@ -120,12 +149,18 @@ def tables(model: nn.Module) -> dict[str, nn.Module]:
     return {name: module for name, module in found if isinstance(module, kinds) and "original_module" not in name}
 
 
+def own_weight(module: nn.Module) -> torch.Tensor | None:
+    """Without `module.weight`, which runs a parametrization, and under ZeRO-3 may fetch the weight from the others."""
+    weight = dict.get(vars(module).get(internals.PARAMETERS.name, {}), "weight")
+    return None if nn.parameter.is_lazy(weight) else weight
+
+
 def rows_of(module: nn.Module) -> int:
     """A table's rows or a head's outputs: by the weight, since a resize can leave the attribute stale."""
-    weight = getattr(module, "weight", None)
+    weight = own_weight(module)
     if isinstance(weight, torch.Tensor) and weight.is_floating_point() and len(full_shape(weight)) == 2:
         return full_shape(weight)[0]
-    return getattr(module, "num_embeddings", None) or module.out_features
+    return module.num_embeddings if hasattr(module, "num_embeddings") else module.out_features
 
 
 def token_table(model: nn.Module) -> nn.Module | None:

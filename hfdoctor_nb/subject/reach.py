@@ -20,13 +20,14 @@ _INSTALLED = (
     str(Path(__file__).parent.parent),
     str(Path(__file__).parent.parent.with_name("hfdoctor") / "_"),
 )
+_LIBRARY_FOLDERS = ("site-packages", "dist-packages", "unsloth_compiled_cache")
 _OPAQUE = (torch.Tensor, torch.nn.Module, types.ModuleType, type, str, bytes, int, float, type(None))
 _OPAQUE_PACKAGES = ("IPython", "ipykernel", "pandas", "pyarrow", "tokenizers", "accelerate", "logging", "tqdm")
 
 
 @functools.lru_cache(maxsize=1024)
 def is_users_file(filename: str) -> bool:
-    return not (filename.startswith(_INSTALLED) or "site-packages" in filename or "dist-packages" in filename)
+    return not (filename.startswith(_INSTALLED) or any(folder in filename for folder in _LIBRARY_FOLDERS))
 
 
 def is_users(thing: Any) -> bool:
@@ -64,10 +65,10 @@ def _neighbours(item: Any) -> list[Any]:
     kind = type(item)
     if str(kind.__module__).startswith(_OPAQUE_PACKAGES) or hasattr(kind, "convert_ids_to_tokens"):
         return []
-    return [*getattr(item, "__dict__", {}).values(), *users_methods(kind)]
+    return [*getattr(item, "__dict__", {}).values(), *_users_methods(kind)]
 
 
-def users_methods(kind: type) -> list[Any]:
+def _users_methods(kind: type) -> list[Any]:
     members = (member for base in kind.__mro__ if is_users(base) for member in vars(base).values())
     return [member for member in members if isinstance(member, types.FunctionType)]
 

@@ -85,7 +85,7 @@ class Split:
 
 
 def is_arrow(dataset: Any) -> bool:
-    return is_a(dataset, "DatasetInfoMixin") and hasattr(dataset, "_indices")
+    return is_a(dataset, "DatasetInfoMixin") and not is_a(dataset, "IterableDataset")
 
 
 def columns_of(row: Any) -> dict[str, Any]:

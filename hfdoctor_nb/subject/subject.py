@@ -10,12 +10,14 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, default_collate
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.errors import UsageError
 from hfdoctor_nb.subject import models, trainers
+from hfdoctor_nb.subject.devices import devices_in_use, is_readable, on_device
 from hfdoctor_nb.subject.names import Names
 from hfdoctor_nb.subject.reach import reachable
 from hfdoctor_nb.subject.splits import Split, is_arrow
-from hfdoctor_nb.subject.tensors import fields_of
+from hfdoctor_nb.subject.tensors import fields_of, replace
 from hfdoctor_nb.subject.tokenizers import as_tokenizer
 
 
@@ -43,6 +45,8 @@ class Subject:
             raise UsageError(
                 f"The batch must hold tensors, as `return_tensors='pt'` gives, and {_kind(batch)} has none."
             )
+        if batch is not None:
+            subject.batch = _on_host(batch)
         if trainers.is_trainer(target):
             subject._take_trainer(target)
         elif models.is_a(target, "Pipeline") and isinstance(getattr(target, "model", None), nn.Module):
@@ -55,6 +59,15 @@ class Subject:
         if dataset is not None:
             subject.splits = subject.splits_of(dataset)
         return subject
+
+    @property
+    def devices(self) -> list[torch.device]:
+        return devices_in_use(self.model, getattr(self.trainer, "model_wrapped", None), *self._wrappers())
+
+    def _wrappers(self) -> list[nn.Module]:
+        """The user's own DataParallel around the model. The recorder knows only the model inside it."""
+        parallel = (value for value in self.names.variables.values() if isinstance(value, nn.DataParallel))
+        return [wrapper for wrapper in parallel if models.unwrap(wrapper) is self.model]
 
     @property
     def optimizer_as_held(self) -> Any:
@@ -98,7 +111,7 @@ class Subject:
             self.scheduler = next((each for each in schedulers if each.optimizer is self.optimizer), None)
 
     def _likeliest(self, tokenizers: list[Any]) -> Any:
-        checkpoint = self.model is not None and models.setting(self.model, "_name_or_path")
+        checkpoint = self.model is not None and models.setting(self.model, internals.CHECKPOINT_NAME)
         usual = self.names.variables.get("tokenizer")
         return max(tokenizers, key=lambda each: (each is usual, each.name_or_path == checkpoint), default=None)
 
@@ -123,6 +136,18 @@ def parameters_of(optimizer: Any) -> list[torch.Tensor]:
 
 def held_by(optimizer: Any) -> set[int]:
     return set(map(id, parameters_of(optimizer)))
+
+
+def _on_host(batch: Any) -> Any:
+    """A child could not read it from the device."""
+    if not any(on_device(tensor) for tensor in fields_of(batch).values()):
+        return batch
+    if not all(is_readable(tensor.device) for tensor in fields_of(batch).values() if on_device(tensor)):
+        raise UsageError("hfdoctor reads nothing from this kind of device. Give it the batch as it is on the CPU.")
+    try:
+        return replace(batch, torch.Tensor, lambda tensor: tensor.detach().cpu() if on_device(tensor) else tensor)
+    except RuntimeError:
+        raise UsageError("The batch is on a dead device, and cannot be read.") from None
 
 
 def _is_tokenizer(thing: Any) -> bool:

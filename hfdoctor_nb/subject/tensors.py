@@ -44,10 +44,6 @@ def is_float(value: Any) -> TypeGuard[torch.Tensor]:
     return isinstance(value, torch.Tensor) and value.dtype.is_floating_point
 
 
-def on_device(tensor: torch.Tensor) -> bool:
-    return not (tensor.is_cpu or tensor.is_meta)
-
-
 def leaves(value: Any, path: Path = ()) -> list[tuple[Path, torch.Tensor]]:
     """Every tensor in nested containers. A `BatchEncoding` is a Mapping, and no dict."""
     if isinstance(value, torch.Tensor):
@@ -105,36 +101,6 @@ def outside(values: Any, low: int, high: int, ignore: int | None = None) -> Any:
     """Which values, of a tensor or an array, an op that takes `low <= value < high` would refuse."""
     refused = (values < low) | (values >= high)
     return refused if ignore is None else refused & (values != ignore)
-
-
-def is_within(values: Any, low: float, high: float) -> bool:
-    """For an array, on the guard's hot path: `argmax` skips the slow start of NumPy's general reductions."""
-    if not values.size:
-        return True
-    if low == 0 and values.dtype == "int64":  # Read as unsigned, a negative value is the largest, so one pass will do.
-        return 0 <= values.item(values.view("uint64").argmax()) < high
-    return values.item(values.argmax()) < high and values.item(values.argmin()) >= low
-
-
-def device_error(device: torch.device | None) -> BaseException | None:
-    """What the device raises when asked to finish its work, if it is dead. This never starts a device."""
-    if device is None or device.type in ("cpu", "meta"):
-        return None
-    module = torch.get_device_module(device)
-    if not getattr(module, "is_initialized", lambda: True)():
-        return None
-    try:
-        module.synchronize(device) if device.type != "mps" else module.synchronize()
-    except RuntimeError as error:
-        return error.with_traceback(None)
-    return None
-
-
-def default_device() -> torch.device | None:
-    try:
-        return torch.accelerator.current_accelerator()
-    except RuntimeError:  # torch 2.6 raises where later releases return None
-        return None
 
 
 def on_host(function: Any, args: tuple, kwargs: dict) -> tuple[Any, tuple, dict]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from torch import nn
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.subject import models
 from hfdoctor_nb.subject.reach import is_users
 from hfdoctor_nb.subject.splits import Split
@@ -21,7 +22,7 @@ def is_trainer(thing: Any) -> bool:
 
 def is_built(trainer: Any) -> bool:
     """False for a Trainer whose `__init__` raised."""
-    return all(hasattr(trainer, name) for name in ("model", "state", "control", "label_names", "_train_batch_size"))
+    return all(hasattr(trainer, name) for name in ("model", "state", "control", "label_names", "is_in_train"))
 
 
 def tokenizer_of(trainer: Any) -> Any:
@@ -33,12 +34,20 @@ def kept_columns(trainer: Any) -> frozenset[str] | None:
     if not trainer.args.remove_unused_columns:
         return None
     probe = copy.copy(trainer)  # The Trainer caches the answer, which would outlive a change of model.
-    probe._set_signature_columns_if_needed()
-    return frozenset(probe._signature_columns)
+    try:
+        internals.FIND_KEPT_COLUMNS.of(probe)()
+        return frozenset(internals.KEPT_COLUMNS.of(probe))
+    except internals.MissingName:  # The rule that it has long followed.
+        return frozenset([*models.forward_parameters(trainer.model), "label", "label_ids", *trainer.label_names])
+
+
+def train_batch_size(trainer: Any) -> int:
+    """The size in use, which `auto_find_batch_size` lowers without telling the arguments."""
+    return getattr(trainer, internals.TRAIN_BATCH_SIZE, trainer.args.train_batch_size)
 
 
 def split_of(trainer: Any, name: str, dataset: Any, path: str | None) -> Split:
-    size = trainer._train_batch_size if name == "train" else trainer.args.eval_batch_size
+    size = train_batch_size(trainer) if name == "train" else trainer.args.eval_batch_size
     return Split(name, dataset, trainer.data_collator, size, kept_columns(trainer), trainer_path=path)
 
 
@@ -58,20 +67,25 @@ def overrides(trainer: Any, *methods: str) -> bool:
 
 def computes_loss_outside_model(trainer: Any) -> bool:
     given = getattr(trainer, "compute_loss_func", None) or trainer.label_smoother
-    return given is not None or overrides(trainer, "compute_loss", "training_step", "prediction_step")
+    return given is not None or overrides(trainer, "compute_loss") or has_own_step(trainer)
+
+
+def has_own_step(trainer: Any) -> bool:
+    """Whether the user's code may compute a loss without going through `compute_loss`."""
+    return overrides(trainer, "training_step", "prediction_step")
+
+
+def wraps_in_data_parallel(trainer: Any) -> bool:
+    """Whether `compute_loss` is handed a DataParallel around the model, as it is with two GPUs and one process."""
+    if isinstance(trainer.model, nn.DataParallel) or isinstance(trainer.model_wrapped, nn.DataParallel):
+        return True
+    quantized = any(getattr(trainer.model, f"is_loaded_in_{bits}bit", False) for bits in (4, 8))
+    return trainer.args.n_gpu > 1 and not quantized
 
 
 def has_fused_loss(trainer: Any) -> bool:
     """Whether the loss comes from a kernel that does not check its labels."""
-    if getattr(trainer.args, "use_liger_kernel", False):
-        return True
-    forward = models.task_model(trainer.model).forward
-    while forward is not None:
-        code = getattr(getattr(forward, "__func__", forward), "__code__", None)
-        if code is not None and any(name in code.co_filename for name in ("/trl/", "liger_kernel", "unsloth")):
-            return True
-        forward = getattr(forward, "__wrapped__", None)
-    return False
+    return getattr(trainer.args, "use_liger_kernel", False) or models.has_fused_loss(trainer.model)
 
 
 def uses_scaler(trainer: Any) -> bool:
@@ -103,7 +117,7 @@ def made_its_optimizer(trainer: Any) -> bool:
 
 def double_of_scaler(scaler: Any) -> Any:
     double = object.__new__(type(scaler))
-    vars(double).update(vars(scaler), _per_optimizer_states={})
+    vars(double).update({**vars(scaler), internals.SCALERS_STEPS: {}})
     return double
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import sys
 import weakref
 from contextlib import suppress
 from typing import Any
@@ -12,20 +11,22 @@ from typing import Any
 import torch
 
 from hfdoctor_nb.subject import trainers
-from hfdoctor_nb.subject.tensors import Fields, is_integer, on_device
+from hfdoctor_nb.subject.devices import on_device
+from hfdoctor_nb.subject.tensors import Fields, is_integer
+from hfdoctor_nb.subject.weights import can_be_read
 from hfdoctor_nb.watch.history import Run
-from hfdoctor_nb.watch.recorder import Recorder
-from hfdoctor_nb.watch.twins import read_once
+from hfdoctor_nb.watch.journal import Journal
 
 MOST_TIED_ROWS = 3
 
 
 class Chronicler:
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
         self.run: Run | None = None
         self._cell = -1
         self._loss: float | None = None
+        self._trainer: Any = lambda: None  # a weak reference to the one whose `train` was called last
 
     @property
     def _trainers_run(self) -> Run | None:
@@ -34,11 +35,15 @@ class Chronicler:
 
     @property
     def _is_current(self) -> bool:
-        return self._cell == self._recorder.cell
+        return self._cell == self._journal.cell
 
-    def trainer_event(self, handler: Any, event: str, args: Any, state: Any, *rest: Any, **details: Any) -> None:
+    def train_called(self, args: tuple, kwargs: dict) -> None:
+        """An event does not say which Trainer it is about."""
+        self._trainer = weakref.ref(args[0])
+
+    def trainer_event(self, handler: Any, event: str, args: Any, state: Any, details: dict[str, Any]) -> None:
         if event == "on_train_begin":
-            self._train_begins(_calling_trainer())
+            self._train_begins(self._trainer())
         elif (run := self._trainers_run) is not None:
             run.step, run.epoch = state.global_step, state.epoch or 0.0
             if event == "on_log" and "loss" in (logs := details.get("logs") or {}):
@@ -52,22 +57,22 @@ class Chronicler:
     def _train_begins(self, trainer: Any) -> None:
         if trainer is None:
             return
-        run, size = self._trainers_run, trainer._train_batch_size
+        run, size = self._trainers_run, trainers.train_batch_size(trainer)
         shrinks = trainer.args.auto_find_batch_size
         if run is not None and run.owner() is trainer and shrinks and size < run.batch_size:
-            last = self._recorder.steps[-1] if self._recorder.steps else None
+            last = self._journal.steps[-1] if self._journal.steps else None
             run.restart(
                 size, *longest_in(last.fields if last else {}, last.origin.rows if last and last.origin else None)
             )
         else:
             run = self.run = Run(trainer, by_trainer=True)
-        run.batch_size, self._cell = size, self._recorder.cell
+        run.batch_size, self._cell = size, self._journal.cell
 
     def backward(self, loss: torch.Tensor) -> None:
         if (run := self._own_loop()) is None or loss.numel() != 1 or type(loss) is not torch.Tensor or loss.is_meta:
             return
         log = functools.partial(_log, run)
-        self._recorder.twins.passenger = (loss.detach(), log) if on_device(loss) else None
+        self._journal.unread_loss = (loss.detach(), log) if on_device(loss) else None
         self._loss = None if on_device(loss) else float(loss.detach())
 
     def optimizer_steps(self, optimizer: Any) -> None:
@@ -88,21 +93,21 @@ class Chronicler:
         run.noted = True
         trained = (each for each in (owner.model if run.by_trainer else owner).parameters() if each.requires_grad)
         # A NaN gradient reaches every layer, so the smallest weight tells. Few runs log their loss often enough to.
-        probe = min((each for each in trained if type(each) is torch.nn.Parameter), key=torch.numel, default=None)
-        if probe is not None and not probe.is_meta:
+        probe = min(filter(can_be_read, trained), key=torch.numel, default=None)
+        if probe is not None:
             with suppress(RuntimeError):  # a dead device
-                run.weights_are_nan = bool(read_once(probe.detach().isnan().any()))
+                run.weights_are_nan = bool(probe.detach().isnan().any())
         return run if run.looks_wrong else None
 
     def _own_loop(self) -> Run | None:
         """The run of a hand-written loop. It begins with the first `backward` of a cell."""
-        steps = self._recorder.steps
-        if not steps or steps[-1].trainer is not None or steps[-1].cell != self._recorder.cell:
+        steps = self._journal.steps
+        if not steps or steps[-1].trainer is not None or steps[-1].cell != self._journal.cell:
             return None
         if self._trainers_run is not None or (model := steps[-1].model()) is None:
             return None
         if self.run is None or self.run.by_trainer or not self._is_current or self.run.owner() is None:
-            self.run, self._cell = Run(model, by_trainer=False), self._recorder.cell
+            self.run, self._cell = Run(model, by_trainer=False), self._journal.cell
             self.run.finished = True
         return self.run
 
@@ -135,12 +140,3 @@ def _learning_rate(groups: list[dict]) -> float:
 
 def _number(value: Any) -> float | None:
     return float(value) if isinstance(value, int | float) else None
-
-
-def _calling_trainer() -> Any:
-    frame: Any = sys._getframe()
-    while frame is not None:
-        if frame.f_code.co_name == "train" and trainers.is_trainer(found := frame.f_locals.get("self")):
-            return found
-        frame = frame.f_back
-    return None

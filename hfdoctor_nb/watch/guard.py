@@ -1,93 +1,133 @@
-"""Stopping a batch that would kill the device. A screen on the host picks suspects, and only proof stops one."""
+"""Stopping a batch that would kill the device.
+
+A plan screens each batch on the host. A suspect then runs as it would have, but each op that can assert is first
+checked against the values that the device really holds. So a healthy batch is never stopped, and never run twice.
+"""
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import NoReturn
 
 import torch
 from torch import nn
 
+from hfdoctor_nb.errors import STOPPED, BatchError
+from hfdoctor_nb.replay.lookups import Lookup
 from hfdoctor_nb.replay.program import Program
-from hfdoctor_nb.subject import models
-from hfdoctor_nb.subject.tensors import Fields, is_float, is_integer, is_within, on_device, outside
-from hfdoctor_nb.watch import screens
-from hfdoctor_nb.watch.bounds import Bounds
+from hfdoctor_nb.subject import limits, models
+from hfdoctor_nb.subject.tensors import is_float
+from hfdoctor_nb.watch import proofs
+from hfdoctor_nb.watch.buffers import Buffers
+from hfdoctor_nb.watch.loss_ops import maker_of
+from hfdoctor_nb.watch.plan import Plan, Reach, Suspicion
+from hfdoctor_nb.watch.proofs import Proof
 from hfdoctor_nb.watch.steps import Step
-from hfdoctor_nb.watch.tape import Tape
 
-if TYPE_CHECKING:
-    from hfdoctor_nb.replay.outcome import Outcome
-    from hfdoctor_nb.replay.shadow import BufferValues
+Stop = Callable[[Proof], NoReturn]  # It examines the newest step, and raises BatchError.
 
-# Raises BatchError. It gets the replay if there was one, and the op whose floats were refused if any.
-Stop = Callable[["Outcome | None", "str | None"], None]
+
+@dataclass
+class Inquiry:
+    """A suspect step, and what its ops have shown so far."""
+
+    step: Step
+    plan: Plan
+    suspicion: Suspicion
+    added: int  # positions that the step's fields do not show
+    checks_model: bool = False  # whether the ops inside the running model call are checked, and not only the loss's
+    saw_all: bool = True
+    saw_loss: bool = False
+    has_run: bool = False
+    reaches: list[Reach] = field(default_factory=list)
+    proof: Proof | None = None
+
+    @property
+    def suspect_labels(self) -> set[str]:
+        return self.suspicion.out_of_range.intersection(limits.LABEL_FIELDS)
 
 
 class Guard:
-    def __init__(self, stop: Stop, buffer_values: BufferValues) -> None:
-        self._stop, self._buffer_values = stop, buffer_values
-        self._bounds: weakref.WeakKeyDictionary[nn.Module, Bounds] = weakref.WeakKeyDictionary()
+    def __init__(self, stop: Stop, watch_ops: Callable[[], bool], buffers: Buffers) -> None:
+        self._stop, self._watch_ops, self._buffers = stop, watch_ops, buffers
+        self.inquiry: Inquiry | None = None
 
-    def bounds_of(self, model: nn.Module) -> Bounds:
-        bounds = self._bounds.get(model)
-        if bounds is None or not bounds.is_current(model):
-            bounds = self._bounds[model] = Bounds(model)
-        return bounds
+    def open(self, step: Step, plan: Plan, suspicion: Suspicion | None, added: int) -> None:
+        if suspicion is not None:
+            self.inquiry = Inquiry(step, plan, suspicion, added, saw_all=self._watch_ops())
 
-    def check_call(self, step: Step, inputs: Fields) -> bool:
-        """Returns whether the ops inside the model need their floats checked."""
-        model = step.model()
-        bounds = self.bounds_of(model)
-        if bounds.suspects(model, inputs):
-            self._judge(step, step.program, inputs, bounds)
-        return bounds.needs_float_check(inputs)
+    def close(self) -> None:
+        """The step is over. If the suspect has passed, the plan learns from it."""
+        inquiry, self.inquiry = self.inquiry, None
+        if inquiry is not None and inquiry.has_run and inquiry.proof is None:
+            inquiry.plan.learn(inquiry.suspicion, inquiry.step.fields, inquiry.added, inquiry.reaches, inquiry.saw_all)
 
-    def check_length(self, step: Step) -> None:
-        """Before each pass of `generate`. One that ends early at an end-of-text token is never stopped."""
-        model, prompt = step.model(), step.fields.get("input_ids")
-        assert step.generation is not None
-        paired = models.is_encoder_decoder(model)
-        given = step.fields.get("decoder_input_ids") if paired else prompt
-        length = (1 if given is None else given.shape[-1]) + step.generation.new_tokens
-        if length > (bounds := self.bounds_of(model)).capacity(paired):
-            program = step.program
-            self._judge(step, program, program.fields, bounds)
+    def call_begins(self, module: nn.Module, given: Collection[str] | None, program: Callable[[], Program]) -> None:
+        """`given` names the fields that the call gets, or is None if it gets tensors that were made from them.
 
-    def _judge(self, step: Step, program: Program, inputs: Fields, bounds: Bounds) -> None:
-        from hfdoctor_nb.replay.weightless import replay  # Most runs never need it, and loading must be quick.
+        `program` reads the call afresh from the device.
+        """
+        if (inquiry := self.inquiry) is None:
+            return
+        suspicion, model = inquiry.suspicion, models.unwrap(module)
+        suspects = suspicion.out_of_range | suspicion.untried
+        inquiry.checks_model = given is None or bool(suspicion.too_long) or not suspects.isdisjoint(given)
+        inquiry.saw_all = inquiry.saw_all and not models.is_compiled(module)
+        if not inquiry.checks_model:
+            return
+        if not inquiry.saw_all and (suspicion.out_of_range or suspicion.too_long):
+            self._judge_hidden(model, program(), suspicion.out_of_range, bool(suspicion.too_long))
+        elif inquiry.suspect_labels and models.has_fused_loss(model):
+            inquiry.saw_loss = True
+            self._judge_hidden(model, program(), inquiry.suspect_labels, False)
 
-        outcome = replay(step.model(), program, self._buffer_values)
-        if outcome.faults:
-            self._stop(outcome, None)
-        bounds.clear(inputs, outcome)
+    def call_ends(self, module: nn.Module, returned: bool, gave_loss: bool, program: Callable[[], Program]) -> None:
+        if (inquiry := self.inquiry) is None:
+            return
+        checked, inquiry.checks_model = inquiry.checks_model, False
+        inquiry.has_run |= returned
+        if inquiry.proof is not None and not returned:
+            self._stop(inquiry.proof)
+        if checked and gave_loss and inquiry.suspect_labels and inquiry.saw_all and not inquiry.saw_loss:
+            # A kernel of its own has taken the labels. No gradient has come of that yet.
+            self._judge_hidden(models.unwrap(module), program(), inquiry.suspect_labels, False)
 
-    def check_op(self, step: Step, tape: Tape, function: Any, args: tuple, kwargs: dict) -> None:
-        """An op outside the model. The device's own copy of a suspect index settles it."""
-        for lookup in screens.lookups_in(function, args, kwargs):
-            index, span = lookup.index, (lookup.low, lookup.high, lookup.ignore)
-            if not is_integer(index) or not on_device(index):
-                continue
-            values = tape.on_host(tape.placeholder(index))
-            if values is None or is_within(array := values.numpy(), lookup.low, lookup.high):
-                continue
-            if outside(array, *span).any() and outside(index, *span).any():
-                self._stop(None, None)
-        if function in screens.CHECKS_FLOATS and self._doubts(step, tape, function, args):
-            self.check_floats(function, args, kwargs)
+    def _judge_hidden(self, model: nn.Module, program: Program, fields: Collection[str], positions: bool) -> None:
+        from hfdoctor_nb.watch.hidden_ops import judge  # Few runs need a replay, and loading must be quick.
 
-    def check_floats(self, function: Any, args: tuple, kwargs: dict) -> None:
-        if function in screens.CHECKS_FLOATS and (op := screens.refused_probabilities(function, args, kwargs)):
-            self._stop(None, op)
+        if proof := judge(model, program, self._buffers.values_for(model), fields, positions):
+            self._refuse(proof, in_model=False)
 
-    @staticmethod
-    def _doubts(step: Step, tape: Tape, function: Any, args: tuple) -> bool:
-        """Reading floats costs a synchronisation, so a loss is read only where the host sees a reason."""
-        if function in screens.SAMPLERS or len(args) < 2 or not on_device(args[0]):
-            return False
-        target: torch.Tensor | None = tape.on_host(tape.placeholder(args[1]))
-        if target is not None and not ((target >= 0) & (target <= 1)).all():
-            return True
-        has_nan = any(is_float(values) and not values.isfinite().all() for values in step.fields.values())
-        return has_nan or screens.comes_from_a_linear_layer(args[0])
+    def check_index(self, lookup: Lookup, values: torch.Tensor, in_model: bool) -> None:
+        """`values` is a host copy of the index. It may be out of date, so it can only raise a suspicion."""
+        if proofs.is_refused(lookup, values) and (proof := proofs.proof_against(lookup)):
+            self._refuse(proof, in_model)
+        if (inquiry := self.inquiry) is not None:
+            inquiry.reaches.append(Reach(int(values.max()), lookup.high))
+            inquiry.saw_loss |= lookup.op == "cross_entropy"
+
+    def check_floats(self, name: str, args: tuple, step: Step, in_model: bool) -> None:
+        """Reading floats costs a synchronisation, so a BCE is read only where the host sees a reason."""
+        if name == proofs.BCE and self.inquiry is None and not _doubts_probabilities(args[0], step):
+            return
+        if proof := proofs.proof_against_floats(name, args):
+            self._refuse(proof, in_model)
+
+    def _refuse(self, proof: Proof, in_model: bool) -> NoReturn:
+        if self.inquiry is not None:
+            self.inquiry.proof = proof
+        if not in_model or self.inquiry is None:
+            self._stop(proof)
+        # This may be one of DataParallel's threads. The examination follows once the call has unwound.
+        raise BatchError(STOPPED)
+
+
+def _doubts_probabilities(values: torch.Tensor, step: Step) -> bool:
+    if maker_of(values) == "linear":
+        return True
+    targets = [op.index for op in step.loss_ops[-1:] if op.op == "bce"]
+    targets += [step.fields[name] for name in limits.LABEL_FIELDS if isinstance(step.fields.get(name), torch.Tensor)]
+    if any(not ((target >= 0) & (target <= 1)).all() for target in targets):
+        return True
+    return any(is_float(floats) and not floats.isfinite().all() for floats in step.fields.values())

@@ -1,99 +1,120 @@
-"""Every place at which the recorder is attached to torch, accelerate and transformers."""
+"""Every place at which the recorder is attached to torch, accelerate and transformers, by the capability it gives."""
 
 from __future__ import annotations
 
 import functools
+import sys
 import threading
 from collections.abc import Callable
-from types import ModuleType
+from contextlib import ExitStack
 from typing import Any
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
-from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter
 
-from hfdoctor_nb.subject.isolation import looking
+from hfdoctor_nb import internals
+from hfdoctor_nb.watch import model_calls
 from hfdoctor_nb.watch.chronicler import Chronicler
-from hfdoctor_nb.watch.doorway import Doorway
 from hfdoctor_nb.watch.guard import Stop
-from hfdoctor_nb.watch.patches import Patches
-from hfdoctor_nb.watch.recorder import Recorder
+from hfdoctor_nb.watch.kernels import Kernels
+from hfdoctor_nb.watch.patches import Patches, put
+from hfdoctor_nb.watch.recorder import BETWEEN_CALLS, Recorder
+from hfdoctor_nb.watch.wrappers import After, Before, Observer, hidden
+
+_TRAINER, _GENERATION = "transformers.trainer", "transformers.generation.utils"
 
 
 class Hooks:
     def __init__(self, patches: Patches, stop: Stop, guarding: Callable[[], bool]) -> None:
-        self._patches, self._thread = patches, threading.get_ident()
-        self.recorder = recorder = Recorder(stop, guarding, patches.safely)
-        self.chronicler = Chronicler(recorder)
-        entering, left = (functools.partial(patches.safely, each) for each in (recorder.entering, recorder.left))
-        self._doorway = Doorway(self._wanted, entering, left)
-        self._doorway.install(patches)
-        patches.on_undo(recorder.close)
-        self._attach_to_torch()
-        patches.on_import("accelerate.data_loader", self._attach_to_accelerate)
-        patches.on_import("transformers.trainer", self._attach_to_trainer)
-        patches.on_import("transformers.generation.utils", self._attach_to_generate)
+        self._observer = Observer(patches)
+        self.recorder = Recorder(stop, guarding, lambda ops: kernels.watch(ops))
+        self.chronicler = Chronicler(self.recorder.journal)
+        kernels = Kernels(patches, self._observer, self.recorder.wants_op, self.recorder.op_begins)
+        for module, capability, attach in (
+            ("torch", "the calls of a model", self._watch_model_calls),
+            ("torch", "the rows that a batch came from", self._watch_loaders),
+            ("torch", "the history of a hand-written loop", self._watch_loops),
+            ("accelerate.data_loader", "the rows of a batch that accelerate moved", self._watch_uploads),
+            (_TRAINER, "a Trainer's batches", self._watch_trainers_batches),
+            (_TRAINER, "a Trainer's history", self._watch_trainers_events),
+            (_GENERATION, "the calls of `generate`", self._watch_generation),
+        ):
+            patches.install_on_import(module, capability, functools.partial(attach, capability))
 
     def begin_cell(self) -> None:
-        self._thread = threading.get_ident()
+        self._observer.thread = threading.get_ident()
 
     def pause(self) -> None:
-        """No model is running, and no loss is being computed."""
-        self.recorder.close()
-        self._doorway.reset()
+        """hfdoctor is about to work, so whatever step was open is over."""
+        if self._between_calls():
+            self._observer.tell("the last step", self.recorder.rest)
 
-    def _wanted(self) -> bool:
-        if torch.compiler.is_compiling() or looking.active or threading.get_ident() != self._thread:
-            return False
-        return not (torch._C._get_tracing_state() or torch._C._are_functorch_transforms_active())
+    def _between_calls(self) -> bool:
+        return self.recorder.phase in BETWEEN_CALLS
 
-    def _outside_model(self) -> bool:
-        return self._wanted() and not self._doorway.inside
+    def _observe(
+        self, capability: str, undo: ExitStack, owner: Any, name: str, before: Before | None, after: After | None
+    ) -> None:
+        put(
+            undo, owner, name, self._observer.wrap(capability, getattr(owner, name), before, after, self._between_calls)
+        )
 
-    def _attach_to_torch(self) -> None:
-        observe, loaders = functools.partial(self._patches.observe, wanted=self._outside_model), self.recorder.loaders
-        observe(DataLoader, "_get_iterator", before=self._fetch_begins, after=loaders.made)
-        observe(_BaseDataLoaderIter, "_reset", before=loaders.started)
-        observe(_BaseDataLoaderIter, "_next_index", after=loaders.drew)
-        observe(_BaseDataLoaderIter, "__next__", before=self._fetch_begins, after=self._fetch_ends)
-        observe(torch.Tensor, "backward", before=self._backward_begins, after=lambda *_, **__: self._doorway.arm())
+    def _watch_model_calls(self, capability: str, undo: ExitStack) -> None:
+        model_calls.attach(undo, capability, self._observer, self.recorder)
 
-        def step_begins(optimizer: Any, args: Any, kwargs: Any) -> None:
-            if not torch.compiler.is_compiling() and self._wanted():
-                self._patches.safely(self._optimizer_steps, optimizer)
+    def _watch_loaders(self, capability: str, undo: ExitStack) -> None:
+        loaders, rest = self.recorder.loaders, self.recorder.rest
 
-        self._patches.on_undo(register_optimizer_step_pre_hook(step_begins).remove)
+        def batch_fetched(batch: Any, args: tuple) -> None:
+            rest()  # A collator may have called a model.
+            loaders.batch_fetched(batch, args)
 
-    def _fetch_begins(self, iterator: Any) -> None:
-        self.recorder.close()
+        for symbol, before, after in (
+            (internals.MAKE_ITERATOR, rest, loaders.iterator_made),
+            (internals.RESET_ITERATOR, loaders.iterator_resets, None),
+            (internals.NEXT_INDEX, None, loaders.index_drawn),
+            (internals.NEXT_BATCH, rest, batch_fetched),
+        ):
+            self._observe(capability, undo, symbol.owner, symbol.name, before, after)
 
-    def _fetch_ends(self, batch: Any, iterator: Any) -> None:
-        self.recorder.close()  # A collator may have called a model.
-        self.recorder.loaders.fetched(batch, iterator)
+    def _watch_loops(self, capability: str, undo: ExitStack) -> None:
+        def backward_begins(args: tuple, kwargs: dict) -> None:
+            self.recorder.backward_begins(args[0])
+            self.chronicler.backward(args[0])
 
-    def _backward_begins(self, loss: torch.Tensor, *args: Any, **kwargs: Any) -> None:
-        self.recorder.backward(loss)
-        self.chronicler.backward(loss)
-        self._doorway.disarm()  # Checkpointing calls each layer again, from outside the model.
+        def optimizer_steps(optimizer: Any) -> None:
+            self.recorder.rest()
+            self.chronicler.optimizer_steps(optimizer)
 
-    def _optimizer_steps(self, optimizer: Any) -> None:
-        self.recorder.close()
-        self.chronicler.optimizer_steps(optimizer)
+        @hidden
+        def step_hook(optimizer: Any, args: Any, kwargs: Any) -> None:
+            if not torch.compiler.is_dynamo_compiling() and self._observer.is_watched() and self._between_calls():
+                self._observer.tell(capability, optimizer_steps, optimizer)
 
-    def _attach_to_accelerate(self, module: ModuleType) -> None:
-        loaders = self.recorder.loaders
-        self._patches.observe(module, "send_to_device", self._wanted, loaders.sending, loaders.sent)
+        self._observe(capability, undo, torch.Tensor, "backward", backward_begins, None)
+        undo.callback(register_optimizer_step_pre_hook(step_hook).remove)
 
-    def _attach_to_trainer(self, module: Any) -> None:
+    def _watch_uploads(self, capability: str, undo: ExitStack) -> None:
+        send = internals.SEND_TO_DEVICE
+        self._observe(capability, undo, send.owner, send.name, None, self.recorder.loaders.batch_sent)
+
+    def _watch_trainers_batches(self, capability: str, undo: ExitStack) -> None:
         # Not `training_step`, `compute_loss` or the loop: Unsloth rewrites those from their source.
-        self._patches.observe(module.Trainer, "_prepare_inputs", self._wanted, after=self.recorder.trainer_prepared)
-        self._patches.observe(module.CallbackHandler, "call_event", self._wanted, before=self._trainer_event)
+        prepare = internals.PREPARE_INPUTS
+        self._observe(capability, undo, prepare.owner, prepare.name, None, self.recorder.batch_prepared)
+        for name in ("train", "evaluate", "predict"):  # No event fires after an error or an interrupt.
+            self._observe(capability, undo, prepare.owner, name, None, self.recorder.rest)
 
-    def _trainer_event(self, handler: Any, event: str, *args: Any, **details: Any) -> None:
-        if event not in ("on_step_begin", "on_substep_end", "on_optimizer_step"):  # `backward` has seen to those.
-            self.pause()
-            self.chronicler.trainer_event(handler, event, *args, **details)
+    def _watch_trainers_events(self, capability: str, undo: ExitStack) -> None:
+        def event_begins(args: tuple, details: dict) -> None:
+            handler, event, arguments, state = args[:4]
+            self.recorder.rest()
+            self.chronicler.trainer_event(handler, event, arguments, state, details)
 
-    def _attach_to_generate(self, module: Any) -> None:
-        begins, ends = self.recorder.generation_begins, self.recorder.generation_ends
-        self._patches.observe(module.GenerationMixin, "generate", self._outside_model, begins, ends)
+        module = sys.modules[_TRAINER]
+        self._observe(capability, undo, module.Trainer, "train", self.chronicler.train_called, None)
+        self._observe(capability, undo, module.CallbackHandler, "call_event", event_begins, None)
+
+    def _watch_generation(self, capability: str, undo: ExitStack) -> None:
+        begins, ends = self.recorder.generation_begins, self.recorder.rest
+        self._observe(capability, undo, sys.modules[_GENERATION].GenerationMixin, "generate", begins, ends)

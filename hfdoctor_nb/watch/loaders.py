@@ -2,34 +2,77 @@
 
 from __future__ import annotations
 
-import sys
 import weakref
 from collections import deque
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils.data import IterableDataset
+from torch.utils.data import DataLoader, IterableDataset
 
-from hfdoctor_nb.subject.tensors import Fields, Spec, leaves, name_of, size_in_bytes
-from hfdoctor_nb.watch.twins import Origin, Twins, host_copy
+from hfdoctor_nb import internals
+from hfdoctor_nb.subject.tensors import Fields, size_in_bytes
+from hfdoctor_nb.watch.copies import Uploads, copies_of, tensors_in
+from hfdoctor_nb.watch.wrappers import Raised
 
 MOST_BATCHES = 32
 MOST_BYTES = 15 << 20
-MOST_BATCH_BYTES = 14 << 20
 
 
-@dataclass
-class _Progress:
-    """Kept on a loader's iterator. With workers, the sampler runs several batches ahead of what is yielded."""
+class _Pass:
+    """One iteration over a loader. It keeps neither the loader nor its dataset alive."""
 
-    loader: Any
-    is_stream: bool
-    drawn: deque = field(default_factory=deque)
-    rows_yielded: int = 0
+    def __init__(self, loader: DataLoader, iterator: Any) -> None:
+        self._loader, self._iterator = weakref.ref(loader), weakref.ref(iterator)
+        self._batch_size = loader.batch_size if loader.batch_sampler is not None else None
+        self._can_be_rebuilt = loader.batch_size is not None or loader.batch_sampler is None
+        self._parts = [_weakly(loader.dataset), _weakly(loader.collate_fn)]
+        self.rebuilt: DataLoader | None = None
+        self.is_stream = isinstance(loader.dataset, IterableDataset)
+        self.is_shared = loader.num_workers > 1  # Each worker reads its own part of a stream.
+        self.drawn: deque = deque()  # With workers, the sampler runs several batches ahead of what is yielded.
+        self.rows_yielded = 0
+
+    def loader(self) -> DataLoader | None:
+        """`for batch in DataLoader(...)` frees its loader at once. Then this is a new one over the same data."""
+        if (loader := self._loader()) is not None:
+            return loader
+        if self.rebuilt is None and self._can_be_rebuilt:
+            dataset, collator = (part() for part in self._parts)
+            if (iterator := self._iterator()) is not None:
+                dataset, collator = internals.ITERATORS_DATASET.of(iterator), internals.ITERATORS_COLLATOR.of(iterator)
+            if dataset is not None and collator is not None:
+                self.rebuilt = DataLoader(dataset, self._batch_size, collate_fn=collator)
+        return self.rebuilt
 
 
-@dataclass
+def _weakly(thing: Any) -> Any:
+    try:
+        return weakref.ref(thing)
+    except TypeError:  # a list or a range
+        return lambda: None
+
+
+@dataclass(eq=False)
+class Origin:
+    """Which loader and which of its rows a batch came from."""
+
+    source: _Pass
+    drawn: tuple | None
+
+    def loader(self) -> DataLoader | None:
+        return self.source.loader()
+
+    @property
+    def rows(self) -> tuple[int, ...] | None:
+        try:
+            return None if self.drawn is None else tuple(map(int, self.drawn))
+        except (TypeError, ValueError, RuntimeError):  # The sampler's keys are no numbers.
+            return None
+
+
+@dataclass(eq=False)
 class Fetch:
     origin: Origin
     fields: Fields
@@ -39,86 +82,86 @@ class Fetch:
 
 
 class Loaders:
-    def __init__(self, twins: Twins) -> None:
-        self._twins = twins
-        self.recent: deque[Fetch] = deque()
+    """Its methods that take `args` are told of torch's and accelerate's calls, and `args[0]` is the one called."""
+
+    def __init__(self, uploads: Uploads) -> None:
+        self._uploads = uploads
+        self._passes: weakref.WeakKeyDictionary[Any, _Pass] = weakref.WeakKeyDictionary()
         self._bytes_held = 0
+        self.recent: deque[Fetch] = deque()
         self.failed: Origin | None = None  # the batch that a dataset or collator raised on
-        self._under_way: tuple[Fields, Origin | None] | None = None
-        self._in_use: Any = None  # `for batch in DataLoader(...)` keeps no reference to its loader
 
-    def release(self) -> None:
-        self.failed = self._in_use = None
+    def hold_data(self) -> None:
+        """An error is on its way out of the loop, and will take a loader without a name with it."""
+        if origin := self.failed or (self.recent[-1].origin if self.recent else None):
+            origin.loader()
 
-    def made(self, iterator: Any, loader: Any) -> None:
-        """An iterator with workers has started already, and drawn its first batches."""
-        if iterator is not None and not hasattr(iterator, "_hfdoctor"):
-            self.started(iterator, loader)
+    def release_data(self) -> None:
+        for origin in (self.failed, *(fetch.origin for fetch in self.recent)):
+            if origin is not None:
+                origin.source.rebuilt = None
+        self.failed = None
 
-    def started(self, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
-        iterator._hfdoctor = _Progress(weakref.ref(loader), isinstance(loader.dataset, IterableDataset))
-        if not _prepared(sys._getframe()):
-            self._in_use = loader
+    def iterator_made(self, iterator: Any, args: tuple) -> None:
+        """One with workers has been reset already, and has drawn its first batches."""
+        if not isinstance(iterator, Raised) and iterator not in self._passes:
+            self._passes[iterator] = _Pass(args[0], iterator)
 
-    def drew(self, indices: Any, iterator: Any) -> None:
-        if indices is not None and (progress := getattr(iterator, "_hfdoctor", None)):
-            progress.drawn.append(indices)
+    def iterator_resets(self, args: tuple, kwargs: dict) -> None:
+        self._passes[args[0]] = _Pass(args[1] if len(args) > 1 else kwargs["loader"], args[0])
 
-    def fetched(self, batch: Any, iterator: Any) -> None:
-        if (progress := getattr(iterator, "_hfdoctor", None)) is None:
+    def index_drawn(self, indices: Any, args: tuple) -> None:
+        if type(indices) is not Raised and (current := self._passes.get(args[0])) is not None:
+            current.drawn.append(tuple(indices) if type(indices) in (list, tuple) else (indices,))
+
+    def batch_fetched(self, batch: Any, args: tuple) -> None:
+        failed = type(batch) is Raised
+        if (current := self._passes.get(args[0])) is None or (failed and not _is_failure(batch.kind)):
             return
-        if batch is None and isinstance(sys.exc_info()[1], StopIteration):
-            self._in_use = None
-            return
-        tensors = [(name_of(path), tensor) for path, tensor in leaves(batch) if tensor.is_cpu]
-        origin = Origin(progress.loader, _rows(iterator, progress, tensors))
-        if batch is None:
+        tensors = tensors_in(batch)
+        origin = Origin(current, _rows(args[0], current, tensors))
+        if failed:
             self.failed = origin
+            self.hold_data()
             return
-        fields = {name: host_copy(tensor) for name, tensor in tensors}
-        if (size := size_in_bytes(fields)) > MOST_BATCH_BYTES:
-            size = size_in_bytes(fields := _bounded(fields))
-        self.recent.append(Fetch(origin, fields, id(batch), size))
-        self._bytes_held += size
+        try:
+            fields = copies_of(tensors)
+        except RuntimeError:  # An earlier step killed the device, and the user's own next op will say so.
+            return
+        for name, copy in fields.items():
+            if not tensors[name].is_cpu:  # The collator has moved it.
+                self._uploads.add(tensors[name], copy, origin)
+        self.recent.append(fetch := Fetch(origin, fields, id(batch), size_in_bytes(fields)))
+        self._bytes_held += fetch.size
         while len(self.recent) > MOST_BATCHES or self._bytes_held > MOST_BYTES:
             self._bytes_held -= self.recent.popleft().size
 
-    def sending(self, batch: Any, *args: Any, **kwargs: Any) -> None:
-        """accelerate is about to put a batch on the device, perhaps many steps before the model will see it."""
-        fetch = next((each for each in reversed(self.recent) if each.batch_id == id(batch) and not each.sent), None)
-        self._under_way = None
-        if fetch is not None:
-            self._under_way = fetch.fields, fetch.origin
-        elif not _several_processes():  # There a dispatcher overwrites these tensors with the first process's.
-            # A dispatcher sends a copy of what its loader yielded.
-            fields = {name_of(path): host_copy(tensor) for path, tensor in leaves(batch) if tensor.is_cpu}
+    def batch_sent(self, moved: Any, args: tuple) -> None:
+        """accelerate has put a batch on the device, perhaps many steps before the model will see it."""
+        if type(moved) is Raised or not args:
+            return
+        fetch = next((fetch for fetch in reversed(self.recent) if fetch.batch_id == id(args[0])), None)
+        if fetch is not None and not fetch.sent:
+            fields = fetch.fields
+        elif _several_processes():  # There a dispatcher overwrites these tensors with the first process's.
+            return
+        else:  # A dispatcher sends a copy of what its loader yielded.
+            fields = copies_of({name: tensor for name, tensor in tensors_in(args[0]).items() if tensor.is_cpu})
             fetch = self.fetch_holding(fields)
-            self._under_way = fields, fetch.origin if fetch else None
         if fetch is not None:
             fetch.sent = True
-
-    def sent(self, moved: Any, *args: Any, **kwargs: Any) -> None:
-        (fields, origin), self._under_way = self._under_way or ({}, None), None
-        for path, tensor in leaves(moved):
-            if (host := fields.get(name_of(path))) is not None:
-                self._twins.add(tensor, host, origin)
+        for name, tensor in tensors_in(moved).items():
+            if name in fields:
+                self._uploads.add(tensor, fields[name], fetch.origin if fetch else None)
 
     def fetch_holding(self, fields: Fields) -> Fetch | None:
         """The newest batch that these tensors are, or are a slice of."""
-        tensors = [each for name, each in fields.items() if isinstance(each, torch.Tensor) and "mask" not in name]
+        tensors = [values for name, values in fields.items() if isinstance(values, torch.Tensor) and "mask" not in name]
         largest = max(tensors, key=torch.numel, default=None)
         if largest is None or not largest.dim():
             return self.recent[-1] if self.recent else None
-        candidates = ((fetch, each) for fetch in reversed(self.recent) for each in fetch.fields.values())
-        return next((fetch for fetch, each in candidates if is_cut_from(largest, each)), None)
-
-
-def _bounded(fields: Fields) -> Fields:
-    """Give up the values of the largest fields until the rest fit."""
-    while size_in_bytes(fields) > MOST_BATCH_BYTES:
-        name = max(fields, key=lambda name: fields[name].nbytes)
-        fields[name] = Spec(tuple(fields[name].shape), fields[name].dtype)
-    return fields
+        candidates = ((fetch, values) for fetch in reversed(self.recent) for values in fetch.fields.values())
+        return next((fetch for fetch, values in candidates if is_cut_from(largest, values)), None)
 
 
 def is_cut_from(part: torch.Tensor, whole: Any) -> bool:
@@ -129,13 +172,8 @@ def is_cut_from(part: torch.Tensor, whole: Any) -> bool:
     return width <= whole.shape[1] and any(bool((cut == part).all()) for cut in (whole[:, :width], whole[:, -width:]))
 
 
-def _prepared(frame: Any) -> bool:
-    """Whether accelerate's wrapper started the iterator. It holds the loader itself."""
-    for _ in range(9):
-        if frame is None or frame.f_globals.get("__name__", "").startswith("accelerate"):
-            return frame is not None
-        frame = frame.f_back
-    return False
+def _is_failure(kind: type[BaseException]) -> bool:
+    return issubclass(kind, Exception) and kind is not StopIteration
 
 
 def _several_processes() -> bool:
@@ -143,17 +181,14 @@ def _several_processes() -> bool:
     return distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1
 
 
-def _rows(iterator: Any, progress: _Progress, tensors: list[tuple[str, torch.Tensor]]) -> tuple[int, ...] | None:
-    drawn: Any = progress.drawn.popleft() if progress.drawn else None
-    if not progress.is_stream:
-        indices = drawn if isinstance(drawn, list | tuple) else [drawn]
-        try:
-            return tuple(map(int, indices)) if getattr(iterator, "_in_order", True) else None
-        except (TypeError, ValueError):
-            return None
-    size = len(drawn) if isinstance(drawn, list) else 1
-    size = min([size, *(len(tensor) for _, tensor in tensors[:1] if tensor.dim())])  # The last batch may be short.
-    progress.rows_yielded += size
-    if iterator._num_workers > 1 or _several_processes():
-        return None  # Each worker or process reads its own part of the stream.
-    return tuple(range(progress.rows_yielded - size, progress.rows_yielded))
+def _rows(iterator: Any, current: _Pass, tensors: dict[str, torch.Tensor]) -> tuple | None:
+    drawn = current.drawn.popleft() if current.drawn else None
+    if not current.is_stream:
+        return drawn if getattr(iterator, internals.YIELDS_IN_ORDER, True) else None
+    size = len(drawn or (None,))
+    with suppress(StopIteration, IndexError, RuntimeError):  # The last batch may be short.
+        size = min(size, next(iter(tensors.values())).shape[0])
+    current.rows_yielded += size
+    if current.is_shared or _several_processes():
+        return None
+    return tuple(range(current.rows_yielded - size, current.rows_yielded))

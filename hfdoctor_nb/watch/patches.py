@@ -1,4 +1,4 @@
-"""Observing other libraries' functions from whenever they are imported. This module imports none of them."""
+"""Attaching to other libraries, from whenever they are imported, and coming off again. This imports none of them."""
 
 from __future__ import annotations
 
@@ -6,42 +6,63 @@ import functools
 import importlib.abc
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from types import ModuleType
 from typing import Any
 
-from hfdoctor_nb.errors import BatchError, debugging, one_line
+from hfdoctor_nb.errors import BatchError, CannotCheck, debugging, one_line
+
+# Attaches one capability, and tells the stack how to take each piece off again.
+Attach = Callable[[ExitStack], None]
 
 
 class Patches(importlib.abc.MetaPathFinder):
     def __init__(self) -> None:
-        self._waiting: dict[str, Callable[[ModuleType], None]] = {}
-        self._undo: list[Callable[[], Any]] = []
+        self._waiting: dict[str, list[Callable[[], object]]] = {}
+        self._installed = ExitStack()
         self._complained = False
+        self._losses: dict[str, str] = {}  # what was lost first, by the reason
         self.active = True
 
-    def safely(self, action: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        """A fault of ours costs one line, once, and never the run."""
-        __tracebackhide__ = True
-        try:
-            return action(*args, **kwargs)
-        except BatchError as error:
-            error.__traceback__ = None  # The user's own line is the one to show.
-            raise
-        except Exception as error:
-            if debugging():
-                raise
-            if not self._complained:
-                self._complained = True
-                print(f"hfdoctor could not record part of this run ({one_line(error)}).", file=sys.stderr)
-            return None
+    @property
+    def not_checked(self) -> list[str]:
+        """One line for each reason that a capability is missing."""
+        return [f"{what} ({reason})" for reason, what in self._losses.items()]
 
-    def on_import(self, name: str, action: Callable[[ModuleType], None]) -> None:
-        if name in sys.modules:
-            self.safely(action, sys.modules[name])
+    def install(self, capability: str, attach: Attach) -> bool:
+        """Attach all of a capability or none of it. Returns which it was."""
+        try:
+            with ExitStack() as undo:
+                attach(undo)
+                self._installed.push(undo.pop_all())
+        except Exception as error:
+            self.failed(capability, error)
+            return False
+        return True
+
+    def install_on_import(self, module: str, capability: str, attach: Attach) -> None:
+        if module in sys.modules:
+            self.install(capability, attach)
             return
-        self._waiting[name] = action
+        self._waiting.setdefault(module, []).append(functools.partial(self.install, capability, attach))
         if self not in sys.meta_path:
             sys.meta_path.insert(0, self)
+
+    def failed(self, capability: str, error: Exception) -> None:
+        """A missing name costs a line under "Not checked". A fault of ours also prints one line, once."""
+        if isinstance(error, BatchError) or (debugging() and not isinstance(error, CannotCheck)):
+            raise error
+        self._losses.setdefault(one_line(error), capability)
+        if not (isinstance(error, CannotCheck) or self._complained):
+            self._complained = True
+            print(f"hfdoctor could not record part of this run ({one_line(error)}).", file=sys.stderr)
+
+    def undo(self) -> None:
+        self.active = False
+        self._waiting.clear()
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
+        self._installed.close()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name not in self._waiting:
@@ -52,70 +73,22 @@ class Patches(importlib.abc.MetaPathFinder):
             spec.loader = _ThenLoader(spec.loader, functools.partial(self._imported, name))
         return spec
 
-    def _imported(self, name: str, module: ModuleType) -> None:
-        if (action := self._waiting.pop(name, None)) is not None:
-            self.safely(action, module)
-
-    def set(self, owner: Any, name: str, value: Any) -> None:
-        original = getattr(owner, name)
-        setattr(owner, name, value)
-        # If someone has since wrapped ours, it stays in place and does nothing.
-        self.on_undo(lambda: setattr(owner, name, original) if vars(owner).get(name) is value else None)
-
-    def observe(
-        self,
-        owner: Any,
-        name: str,
-        wanted: Callable[[], bool],
-        before: Callable[..., Any] | None = None,
-        after: Callable[..., Any] | None = None,
-    ) -> None:
-        """Call `before(*args)` and `after(result, *args)` around a function. After an error, the result is None."""
-        original = getattr(owner, name)
-
-        @functools.wraps(original)
-        def observed(*args: Any, **kwargs: Any) -> Any:
-            __tracebackhide__ = True
-            watching, result = self.active and wanted(), None
-            try:
-                if watching and before is not None:
-                    self.safely(before, *args, **kwargs)
-                result = original(*args, **kwargs)
-                return result
-            except BaseException as error:
-                drop_own_frames(error)
-                raise
-            finally:
-                if watching and after is not None:
-                    self.safely(after, result, *args, **kwargs)
-
-        self.set(owner, name, observed)
-
-    def on_undo(self, action: Callable[[], Any]) -> None:
-        self._undo.append(action)
-
-    def undo(self) -> None:
-        self.active = False
-        self._waiting.clear()
-        if self in sys.meta_path:
-            sys.meta_path.remove(self)
-        while self._undo:
-            self._undo.pop()()
+    def _imported(self, name: str) -> None:
+        for install in self._waiting.pop(name, ()):
+            install()
 
 
-def drop_own_frames(error: BaseException) -> None:
-    """Take the frames that an error has just passed out of its traceback. A bare `raise` does not put them back."""
-    trace = error.__traceback__
-    while trace is not None and trace.tb_frame.f_globals.get("__name__", "").startswith("hfdoctor_nb.watch"):
-        trace = trace.tb_next
-    if not debugging():
-        error.__traceback__ = trace
+def put(undo: ExitStack, owner: Any, name: str, value: Any) -> None:
+    """Set an attribute until `undo` closes. If someone has wrapped ours by then, it stays and passes through."""
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    undo.callback(lambda: setattr(owner, name, original) if vars(owner).get(name) is value else None)
 
 
 class _ThenLoader(importlib.abc.Loader):
-    """Loads a module with its own loader, of which it leaves no trace, and then acts on it."""
+    """Loads a module with its own loader, of which it leaves no trace, and then acts."""
 
-    def __init__(self, loader: Any, action: Callable[[ModuleType], None]) -> None:
+    def __init__(self, loader: Any, action: Callable[[], None]) -> None:
         self._loader, self._action = loader, action
 
     def __getattr__(self, name: str) -> Any:
@@ -124,7 +97,7 @@ class _ThenLoader(importlib.abc.Loader):
     def create_module(self, spec: Any) -> Any:
         return self._loader.create_module(spec)
 
-    def exec_module(self, module: Any) -> None:
-        module.__loader__ = module.__spec__.loader = self._loader
+    def exec_module(self, module: ModuleType) -> None:
+        module.__loader__ = module.__spec__.loader = self._loader  # type: ignore[union-attr]
         self._loader.exec_module(module)
-        self._action(module)
+        self._action()

@@ -1,259 +1,246 @@
-"""Keeping host copies of the last few model calls, before the device can die with them."""
+"""Following a training step from phase to phase: what goes into the journal, and what the guard is shown."""
 
 from __future__ import annotations
 
+import enum
 import functools
-import itertools
-import weakref
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import nn
 
-from hfdoctor_nb.replay.program import Input, Op, Result
-from hfdoctor_nb.subject import models, trainers
-from hfdoctor_nb.subject.tensors import Fields, leaves, name_of, on_device, size_in_bytes
+from hfdoctor_nb.replay.lookups import Lookup
+from hfdoctor_nb.subject import models
+from hfdoctor_nb.subject.devices import download
+from hfdoctor_nb.watch import arguments, proofs
+from hfdoctor_nb.watch.copies import MOST_BATCH_BYTES, worth_keeping
 from hfdoctor_nb.watch.guard import Guard, Stop
+from hfdoctor_nb.watch.journal import Journal
+from hfdoctor_nb.watch.kernels import ASSERTING_OPS, SAMPLING_OPS
+from hfdoctor_nb.watch.known_models import KnownModel, KnownTrainers
 from hfdoctor_nb.watch.loaders import Loaders
-from hfdoctor_nb.watch.steps import Generation, Step
-from hfdoctor_nb.watch.sweep import nearby_tensors
-from hfdoctor_nb.watch.tape import MOST_OPS, Tape
-from hfdoctor_nb.watch.twins import Twins, worth_keeping
-from hfdoctor_nb.watch.window import Window
+from hfdoctor_nb.watch.loss_ops import LossOp, outputs_of
+from hfdoctor_nb.watch.steps import Step
+from hfdoctor_nb.watch.wrappers import Raised
 
-MOST_STEPS = 6
-MOST_STEP_BYTES = 14 << 20
+MOST_LOSS_OPS = 16
+
+
+class Phase(enum.Enum):
+    IDLE = enum.auto()  # between steps
+    BATCH = enum.auto()  # A Trainer has prepared a batch, and has not called a model yet.
+    MODEL = enum.auto()  # The outermost call of a model is running.
+    LOSS = enum.auto()  # It has returned, and neither `backward` nor the next batch has come.
+    GENERATE = enum.auto()  # inside `generate`, between its calls of a model
+    GENERATE_PASS = enum.auto()  # inside one of those calls
+
+
+INSIDE_MODEL = (Phase.MODEL, Phase.GENERATE_PASS)
+BETWEEN_CALLS = (Phase.IDLE, Phase.BATCH, Phase.LOSS)
 
 
 @dataclass
-class _Acquaintance:
-    """What is worked out once for each module that is called from outside."""
+class _Call:
+    """A model call that is running. It lasts no longer than the call, so it may hold the user's objects."""
 
-    is_model: bool
-    parameters: list[str]
-    calls: int = 0
-    cell: int = -1
-
-    def count_call(self) -> int:
-        self.calls += 1
-        return self.calls
+    module: Any
+    known: KnownModel
+    args: tuple
+    kwargs: dict
 
 
 class Recorder:
-    def __init__(self, stop: Stop, guarding: Callable[[], bool], safely: Callable[..., Any]) -> None:
-        self.twins = Twins()
-        self.loaders = Loaders(self.twins)
-        self.steps: deque[Step] = deque()
-        self._sizes: deque[int] = deque()  # of all steps but the newest, which may still grow
-        self.cell = 0
-        self._guard, self._guarding = Guard(stop, self.twins.buffer_values), guarding
-        self._safely = safely
-        self._window = Window(functools.partial(safely, self._before_op))
-        self._met: weakref.WeakKeyDictionary[nn.Module, _Acquaintance] = weakref.WeakKeyDictionary()
-        self._tape: Tape | None = None
-        self._step: Step | None = None  # the one that the tape belongs to
-        self._trainer: Any = None  # a weak reference, while a Trainer works on one batch
-        self._loss_is_outside = False  # for that Trainer
-        self._call: int | None = None  # the running model call's place on the tape
-        self._generating: list[Step | None] = []
+    """Its methods that take `args` are told of the libraries' calls, and `args[0]` is the object that was called."""
 
-    def close(self) -> None:
-        """The loss is computed, or will not be: stop looking at ops."""
-        self._window.close()
-        self._tape = self._step = self._trainer = self._call = None
+    def __init__(self, stop: Stop, guarding: Callable[[], bool], watch_ops: Callable[[tuple[str, ...]], bool]) -> None:
+        self.journal = Journal()
+        self.loaders = Loaders(self.journal.uploads)
+        self.guard = Guard(stop, functools.partial(watch_ops, ASSERTING_OPS), self.journal.buffers)
+        self._guarding, self._watch_ops, self._trainers = guarding, watch_ops, KnownTrainers()
+        self.phase = Phase.IDLE
+        self._step: Step | None = None
+        self._call: _Call | None = None
+
+    def _enter(self, phase: Phase, step: Step | None = None, call: _Call | None = None) -> None:
+        """The one place where the phase changes, and with it the step and the call that the phase is about."""
+        ends_step = self._step is not step
+        self.phase, self._step, self._call = phase, step, call
+        if ends_step:
+            self.guard.close()
+
+    def rest(self, *told: Any) -> None:
+        """The step is over, however it ended."""
+        self._enter(Phase.IDLE)
 
     def end_cell(self) -> None:
-        self.close()
-        self.loaders.release()
-        self._generating.clear()
-        self.twins.passenger = None
-        self.cell += 1
-
-    def trainer_prepared(self, inputs: Any, trainer: Any, *args: Any) -> None:
-        self.close()
-        tensors = leaves(inputs)
-        if not tensors:
-            return
-        model = models.unwrap(trainer.model)
-        self._meet(model)
-        tape, given = Tape(self.twins, model.training), [tensor for _, tensor in tensors]
-        copies = [self.twins.values(tensor) for tensor in given]
-        # Only a stream that one process hands out to the others arrives without host copies.
-        if any(
-            copy is None and (on_device(each) and worth_keeping(each)) for copy, each in zip(copies, given, strict=True)
-        ):
-            fresh = self.twins.fetch(given, []) or {}
-            copies = [fresh.get(id(each), copy) for copy, each in zip(copies, given, strict=True)]
-        for (path, tensor), copy in zip(tensors, copies, strict=True):
-            tape.admit(name_of(path), tensor, copy)
-        step = self._begin(model, tape, given, trainer.state.global_step + 1)
-        # Preparing may copy every tensor (to "cpu:0" under gloo), and then only the given ones know their rows.
-        step.origin = step.origin or next(filter(None, (self.twins.origin(each) for _, each in leaves(args))), None)
-        self._trainer = step.trainer = weakref.ref(trainer)
-        self._loss_is_outside = trainers.computes_loss_outside_model(trainer)
-        if self._loss_is_outside:
-            self._window.open()
-
-    def entering(self, module: nn.Module, args: tuple, kwargs: dict) -> bool:
-        was_open = self._window.is_open
-        self._window.close()
-        model = models.unwrap(module)
-        met = self._meet(model)
-        if self._generating:
-            self._generation_pass(model)
-        elif not met.is_model and (was_open or next(model.parameters(), None) is None):
-            if was_open:  # A loss or a loose head: its ops go on the tape.
-                self._window.open()
-            return False
-        elif self._trainer is not None and self._step is not None and self._step.model() is not model:
-            self._call = None  # a teacher or a reference model
-        else:
-            self._record_call(model, met, args, kwargs)
-        return True
-
-    def left(self, module: nn.Module, output: Any) -> None:
-        self._window.close()
-        if self._generating:
-            step = self._generating[-1]
-            if output is not None and step is not None and self._is_guarded(step) and _samples(step):
-                self._window.open()
-        elif self._tape is not None and output is not None and (self._trainer is None or self._loss_is_outside):
-            if self._call is not None:
-                self._tape.returned(self._call, output)
-            self._window.open()
-        self._call = None
-
-    def backward(self, loss: torch.Tensor) -> None:
-        if self._tape is not None and isinstance(known := self._tape.placeholder(loss), Result):
-            self._tape.program.loss = known
-        self.close()
-
-    def generation_begins(self, model: Any, *args: Any, **kwargs: Any) -> None:
-        self._window.close()
-        self._generating.append(None)
-        if len(self._generating) > 1:
-            return
-        prompt = args[0] if args else kwargs.get("inputs")
-        given = {getattr(model, "main_input_name", "input_ids"): prompt, **kwargs}
-        tensors = {name: each for name, each in given.items() if isinstance(each, torch.Tensor) and name != "inputs"}
-        tape, outer = Tape(self.twins, training=False), self._step if self._trainer else None
-        fresh = self.twins.fetch(list(tensors.values()), [])
-        if fresh is None:
-            return
-        for name, tensor in tensors.items():
-            tape.admit(name, tensor, fresh.get(id(tensor)))
-        step = self._begin(model, tape, list(tensors.values()), self._meet(model).count_call())
-        settings = {name: each for name, each in kwargs.items() if type(each) in (int, float, bool, str)}
-        config = kwargs.get("generation_config") or model.generation_config
-        step.generation = Generation({"do_sample": bool(config.do_sample), **settings})
-        step.trainer = outer.trainer if outer else None
-        self._generating[-1], self._tape, self._step = step, None, None
-        if self._is_guarded(step):
-            self._guard.check_call(step, step.program.fields)
-
-    def generation_ends(self, *args: Any, **kwargs: Any) -> None:
-        self._window.close()
-        del self._generating[-1:]
-
-    def _generation_pass(self, model: nn.Module) -> None:
-        step = self._generating[-1]
-        if step is not None and step.generation is not None and step.model() is model:
-            step.generation.calls += 1
-            if self._is_guarded(step):
-                self._guard.check_length(step)
-
-    def _record_call(self, model: nn.Module, met: _Acquaintance, args: tuple, kwargs: dict) -> None:
-        given = kwargs
-        if args:
-            names = [*met.parameters, *(f"argument {place}" for place in range(len(met.parameters), len(args)))]
-            given = {**dict(zip(names, args, strict=False)), **kwargs}
-        tensors = [(name_of(path), tensor) for path, tensor in leaves(given)]
-        tape, step = self._tape, self._step
-        fresh: dict[int, Any] | None = {}
-        if self._trainer is None or tape is None or step is None:
-            self.close()
-            nearby = nearby_tensors()
-            fresh = self.twins.fetch([tensor for _, tensor in tensors], [tensor for _, tensor in nearby.values()])
-            if fresh is None or not tensors:
-                return
-            for earlier in self.steps if fresh else ():
-                earlier.may_be_in_flight = False
-            tape = Tape(self.twins, torch.is_grad_enabled())
-            tape.names = {key: name for key, (name, _) in nearby.items()}
-            step = self._begin(model, tape, [tensor for _, tensor in tensors], met.count_call())
-        copies = fresh or {}
-        known = [tape.placeholder(tensor) for _, tensor in tensors]  # One tensor under two names is two fields.
-        placed = [
-            placeholder or tape.admit(name, tensor, copies.get(id(tensor)))
-            for placeholder, (name, tensor) in zip(known, tensors, strict=True)
-        ]
-        in_order = iter(placed)
-        self._call = tape.add(Op(None, *tape.encode((args, kwargs), lambda tensor: next(in_order), strict=False)))
-        if self._is_guarded(step):
-            inputs: Fields = {}
-            for placeholder, (name, _) in zip(placed, tensors, strict=True):
-                if isinstance(placeholder, Input):
-                    inputs[placeholder.name] = tape.program.fields[placeholder.name]
-                elif (derived := tape.on_host(placeholder)) is not None:
-                    inputs[name] = derived
-            if self._guard.check_call(step, inputs):
-                self._window.open()
-
-    def _before_op(self, function: Any, args: tuple, kwargs: dict) -> Callable[[Any], None] | None:
-        tape, step = self._tape, self._generating[-1] if self._generating else self._step
-        if step is None:
-            return None
-        if tape is None or self._call is not None:  # sampling, or the inside of a model whose floats are in doubt
-            self._guard.check_floats(function, args, kwargs)
-            return None
-        if len(tape.program.ops) >= MOST_OPS or (op := tape.describe(function, args, kwargs)) is None:
-            return None
-        number = tape.add(op)
-        if self._is_guarded(step):
-            self._guard.check_op(step, tape, function, args, kwargs)
-        return functools.partial(self._safely, self._after_op, tape, op, number)
-
-    @staticmethod
-    def _after_op(tape: Tape, op: Op, number: int, result: Any) -> None:
-        if isinstance(op.args[:1] and op.args[0], Input) and tape.take_as_batch(op, result):
-            tape.program.ops[number] = Op(_nothing, (), {})
-        else:
-            tape.returned(number, result)
+        self.rest()
+        self.loaders.release_data()
+        self.journal.end_cell()
 
     def _is_guarded(self, step: Step) -> bool:
         return step.on_device and self._guarding()
 
-    def _begin(self, model: nn.Module, tape: Tape, tensors: list[torch.Tensor], number: int) -> Step:
-        placed = any(map(on_device, tensors)) or any(map(on_device, itertools.islice(model.parameters(), 1)))
-        origin = next(filter(None, map(self.twins.origin, tensors)), None)
-        tape.batch_size = next((tensor.shape[0] for tensor in tensors if tensor.dim()), None)
-        step = Step(weakref.ref(model), tape.program, placed, number, self.cell, origin)
-        self._tape, self._step = tape, step
-        if self.steps:  # The new step has its own share of the memory, so it is not counted here.
-            self._sizes.append(size_in_bytes(self.steps[-1].fields))
-        while len(self.steps) >= MOST_STEPS or sum(self._sizes) > MOST_STEP_BYTES:
-            self.steps.popleft()
-            self._sizes.popleft()
-        self.steps.append(step)
-        return step
+    def batch_prepared(self, prepared: Any, args: tuple) -> None:
+        self.rest()
+        if type(prepared) is Raised or (step := self.journal.add_batch(args[0], prepared, args[-1])) is None:
+            return
+        self._enter(Phase.BATCH, step)
+        habits = self._trainers[args[0]]
+        step.keeps_loss_ops = habits.has_own_step
+        if habits.has_own_step:
+            self._watch_ops(ASSERTING_OPS)
+        if self._is_guarded(step):
+            plan = self.journal.models[step.model()].plan_for(step.fields, habits.loss_is_outside)
+            self.guard.open(step, plan, plan.screen(step.fields), 0)
 
-    def _meet(self, model: nn.Module) -> _Acquaintance:
-        met = self._met.get(model)
-        if met is None:
-            is_model = models.pretrained_in(model) is not None or bool(models.tables(model))
-            met = self._met[model] = _Acquaintance(is_model, models.forward_parameters(model))
-        if met.cell != self.cell:
-            met.cell, met.calls = self.cell, 0
-            self.twins.keep_buffers(model)
-        return met
+    def call_begins(self, args: tuple, kwargs: dict) -> None:
+        model, step = models.unwrap(args[0]), self._step
+        call = _Call(args[0], self.journal.models[model], args[1:], kwargs)
+        is_own = step is not None and step.model() is model
+        if not call.known.has_weights:
+            return  # a loss, or a container whose parts will come by
+        if self.phase is Phase.GENERATE:
+            self._enter(Phase.GENERATE_PASS, step, call)
+            if step is not None and is_own:
+                self._pass_begins(step, call)
+            elif step is not None:  # an encoder, which runs first
+                self._show_guard(step, call, None)
+        elif self.phase is not Phase.IDLE and not (call.known.has_tables or call.known.calls or is_own):
+            return  # a head that is kept apart from the model
+        elif step is not None and step.trainer is not None:
+            self._enter(Phase.MODEL, step, call)
+            on_batch = self.journal.call_on_batch(step, call.known, call.args, kwargs)
+            if is_own and step.call is None and on_batch is not None:
+                step.call = on_batch[0]
+            self._show_guard(step, call, on_batch and on_batch[1])
+        else:
+            self._enter(Phase.MODEL, None, call)
+            if (step := self.journal.add_call(model, call.known, call.args, kwargs)) is not None:
+                self._enter(Phase.MODEL, step, call)
+                self._own_call_begins(step, call)
 
+    def _own_call_begins(self, step: Step, call: _Call) -> None:
+        step.keeps_loss_ops = self._watch_ops(ASSERTING_OPS)
+        if self._is_guarded(step):
+            plan = call.known.plan_for(step.fields)
+            self.guard.open(step, plan, plan.screen(step.fields, step.cached), step.cached)
+            self._show_guard(step, call, step.fields)
 
-def _samples(step: Step) -> bool:
-    return step.generation is not None and step.generation.settings["do_sample"]
+    def _pass_begins(self, step: Step, call: _Call) -> None:
+        """A pass needs as many positions as its cache holds and it adds. Counting the passes would not tell."""
+        generation = step.generation
+        assert generation is not None
+        cached = arguments.cached_length(call.kwargs)
+        added = arguments.given_length(call.args, call.kwargs, generation.has_decoder)
+        generation.length = max(generation.length, added + (generation.length if cached is None else cached))
+        if self._is_guarded(step) and self.guard.inquiry is None:
+            plan, unseen = call.known.plan_for(step.fields), generation.new_tokens
+            unseen += generation.has_decoder and "decoder_input_ids" not in step.fields  # the start token
+            self.guard.open(step, plan, plan.screen_length(step.fields, unseen), unseen)
+        self._show_guard(step, call, None)
 
+    def _show_guard(self, step: Step, call: _Call, given: Any) -> None:
+        if self.guard.inquiry is not None:
+            self.guard.call_begins(call.module, given, self._reader(step, call))
 
-def _nothing() -> None:
-    """Takes the place of an op that the tape no longer needs."""
+    def _reader(self, step: Step, call: _Call) -> Callable[[], Any]:
+        return functools.partial(self.journal.read_afresh, step, call.known, call.args, call.kwargs)
+
+    def call_ends(self, output: Any, args: tuple) -> None:
+        step, call, returned = self._step, self._call, type(output) is not Raised
+        if call is None or call.module is not args[0]:
+            return
+        in_generate = self.phase is Phase.GENERATE_PASS
+        self._enter(Phase.GENERATE if in_generate else Phase.LOSS if step is not None else Phase.IDLE, step)
+        if step is None:
+            return
+        try:
+            if not returned and issubclass(output.kind, IndexError | RuntimeError):
+                self.loaders.hold_data()
+            outputs = outputs_of(output) if step.keeps_loss_ops or self.guard.inquiry is not None else []
+            if step.keeps_loss_ops and step.model is call.known.reference:
+                step.outputs = outputs
+            if self.guard.inquiry is not None:
+                gave_loss = any(not shape for _, shape in outputs)
+                self.guard.call_ends(call.module, returned, gave_loss, self._reader(step, call))
+        finally:
+            if in_generate and step.model is call.known.reference:
+                self.guard.close()
+            elif not (in_generate or returned):
+                self.rest()
+
+    def generation_begins(self, args: tuple, kwargs: dict) -> None:
+        trainer = self._step and self._step.trainer
+        self._enter(Phase.GENERATE)
+        if (step := self.journal.add_generation(args[0], args[1:], kwargs)) is None:
+            return
+        self._enter(Phase.GENERATE, step)
+        step.trainer = trainer
+        if self._is_guarded(step):
+            assert step.generation is not None
+            if step.generation.settings["do_sample"]:
+                self._watch_ops(SAMPLING_OPS)
+            plan = self.journal.models[args[0]].plan_for(step.fields)
+            self.guard.open(step, plan, plan.screen(step.fields), 0)
+
+    def backward_begins(self, loss: torch.Tensor) -> None:
+        if self._step is not None and self._step.keeps_loss_ops:
+            self._step.loss_has_graph = loss.grad_fn is not None
+        self.rest()
+
+    def wants_op(self, name: str, in_own_thread: bool) -> bool:
+        """Asked at each call of a watched op, in any thread."""
+        step, inquiry, phase = self._step, self.guard.inquiry, self.phase
+        if step is None:
+            return False
+        if phase in INSIDE_MODEL:
+            return (inquiry is not None and inquiry.checks_model) or (name == proofs.BCE and in_own_thread)
+        if phase is Phase.GENERATE:
+            return in_own_thread and name == proofs.SAMPLING
+        keeps = step.keeps_loss_ops and len(step.loss_ops) < MOST_LOSS_OPS
+        return in_own_thread and (keeps or inquiry is not None or name == proofs.BCE)
+
+    def op_begins(self, name: str, args: tuple) -> None:
+        step, in_model = self._step, self.phase in INSIDE_MODEL
+        if step is None or not proofs.is_ordinary(args[0]):
+            return
+        guarded = not args[0].is_cpu and self._guarding() and proofs.is_checkable(args[0])
+        keeps = self.phase is Phase.LOSS and step.keeps_loss_ops
+        if in_model and not guarded:
+            return
+        # Under a Trainer, only a suspect batch is worth a wait for the device.
+        may_wait = step.trainer is None or self.guard.inquiry is not None
+        if name == proofs.BCE and keeps and (target := self._on_host(step, args[1], may_wait)) is not None:
+            self._keep(step, LossOp.of(Lookup("bce", args[1], 0, 1, args[0]), target))
+        if name in proofs.FLOAT_OPS:
+            if guarded and (may_wait or name == proofs.BCE or step.generation is not None):
+                self.guard.check_floats(name, args, step, in_model)
+            return
+        for lookup in proofs.lookups_in(name, args):
+            if (values := self._on_host(step, lookup.index, may_wait)) is None:
+                continue
+            if keeps:
+                self._keep(step, LossOp.of(lookup, values, weighted=name.startswith("nll") and args[2] is not None))
+            if guarded:
+                self.guard.check_index(lookup, values, in_model)
+            elif proofs.is_refused(lookup, values):
+                self.loaders.hold_data()
+
+    def _on_host(self, step: Step, tensor: torch.Tensor, may_wait: bool) -> torch.Tensor | None:
+        if isinstance(copy := self.journal.uploads.copy_of(tensor, step.trainer is not None), torch.Tensor):
+            return copy
+        if not (worth_keeping(tensor) or (self.guard.inquiry is not None and not tensor.is_floating_point())):
+            return None
+        if tensor.is_cpu:
+            return tensor.clone()
+        try:
+            return download([tensor])[0] if may_wait and proofs.is_checkable(tensor) else None
+        except RuntimeError:  # The device is dead, and the user's own op will say so.
+            return None
+
+    @staticmethod
+    def _keep(step: Step, op: LossOp) -> None:
+        if len(step.loss_ops) < MOST_LOSS_OPS and step.loss_bytes + op.index.nbytes <= MOST_BATCH_BYTES:
+            step.loss_ops.append(op)
+            step.loss_bytes += op.index.nbytes

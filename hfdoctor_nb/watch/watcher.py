@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from hfdoctor_nb.watch.patches import Patches
@@ -25,13 +26,17 @@ class Watcher:
     def is_nested(self) -> bool:
         return self._users > 1
 
+    @property
+    def not_checked(self) -> list[str]:
+        return [] if self.patches is None else self.patches.not_checked
+
     def start(self) -> None:
         self._users += 1
         if self._users == 1:
             self.patches = Patches()
-            self.patches.on_import("torch", self._attach)
+            self.patches.install_on_import("torch", "what happened during training", self._attach)
 
-    def _attach(self, torch: object) -> None:
+    def _attach(self, undo: ExitStack) -> None:
         # With torch and transformers in memory, a full collection set off by these imports would take 200 ms.
         collecting = gc.isenabled()
         gc.disable()

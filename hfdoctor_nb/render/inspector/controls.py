@@ -12,6 +12,7 @@ from typing import Any
 import ipywidgets
 from ipywidgets import Widget
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.errors import message_of
 from hfdoctor_nb.render import printable
 from hfdoctor_nb.render.templating import render
@@ -77,7 +78,7 @@ class Controls:
             if style.klass not in self._styles:
                 self._styles[style.klass] = style.klass()
             traits["style"] = self._styles[style.klass]
-        self._widgets.append(kind(layout=self._layout, _dom_classes=tuple(classes), **traits))
+        self._widgets.append(kind(layout=self._layout, **{internals.WIDGET_CLASSES: tuple(classes), **traits}))
         return self._widgets[-1]
 
     def _respond(self, callback: Callable[[], None]) -> None:

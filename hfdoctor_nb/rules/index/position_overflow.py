@@ -8,6 +8,7 @@
 - Those models skip only the id `padding_idx`. Padding with another id is counted as text.
 - Prompt tuning puts virtual tokens before the text.
 - `generate` adds `max_new_tokens` to a prompt that fitted.
+- A decoding loop passes the cache together with the whole sequence, and not just the new token.
 - `max_position_embeddings` was raised on a model that was already built.
 
 Resizing the token embeddings helps with none of these.
@@ -46,6 +47,8 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         asked = f"{table} has {offence.limit} positions and was asked for position {offence.value}."
         if step is not None and step.generation is not None and step.generation.new_tokens:
             yield _generation(offence, asked, setting)
+        elif step is not None and step.cached:
+            yield _behind_cache(offence, asked)
         elif (padding_row := _foreign_padding_row(evidence, offence)) is not None:
             yield _padding_counted(evidence, offence, asked, padding_row)
         else:
@@ -156,6 +159,24 @@ def _generation(offence: Offence, asked: str, setting: str) -> Claim:
         code = f"tokenizer.truncation_side = 'left'\ntokenizer(prompt, truncation=True, max_length={capacity - wanted})"
         remedies.append(edit("Or shorten the prompt", code, "drops the start of the prompt"))
     return about(offence, "generation runs off the end of the position table", [asked, why], remedies)
+
+
+def _behind_cache(offence: Offence, asked: str) -> Claim:
+    step, capacity = offence.trial.step, offence.capacity
+    assert step is not None
+    given = offence.values.shape[-1] - step.cached
+    why = (
+        f"Why: the cache (`past_key_values`) already holds {count(step.cached, 'position')}, this call adds "
+        f"{given:,}, and the model has {capacity}."
+    )
+    stop = edit("Stop when the table is full", f"if past_key_values.get_seq_length() >= {capacity}:\n    break")
+    if given == 1:
+        return about(offence, "the decoding loop runs off the end of the position table", [asked, why], [stop])
+    twice = "If the cache has seen these tokens already, they are counted again at every step."
+    last = edit(
+        "With a cache, pass only the new token", "model(input_ids=input_ids[:, -1:], past_key_values=past_key_values)"
+    )
+    return about(offence, "the cache and the input together are too long", [asked, f"{why} {twice}"], [last, stop])
 
 
 def _remedies(evidence: Evidence, offence: Offence) -> list[Remedy | None]:

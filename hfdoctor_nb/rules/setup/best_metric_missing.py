@@ -23,6 +23,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.fixes import modelling
 from hfdoctor_nb.fixes.remedy import Remedy, edit
@@ -77,7 +78,7 @@ def _from_error(evidence: Evidence) -> list[str] | None:
     metrics = next(
         (
             scope["metrics"]
-            for scope in evidence.incident.locals_of("_determine_best_metric", "_save_checkpoint")
+            for scope in evidence.incident.locals_of(*internals.BEST_METRIC_FRAMES)
             if "metrics" in scope
         ),
         None,

@@ -20,6 +20,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.fixes import data, modelling, tokenizing
 from hfdoctor_nb.fixes.remedy import Remedy, edit
@@ -63,8 +64,8 @@ def _is_raw(evidence: Evidence, reader: Reader) -> bool:
     if evidence.trainer is None:  # The loop may tokenize each batch itself.
         return first.error is not None and reader.has_library_collator
     # An online Trainer, such as GRPO's, takes prompts as text and tokenizes them in each step.
-    steps = (getattr(type(evidence.trainer), name) for name in ("_prepare_inputs", "training_step"))
-    if first.error is None and any(not each.__module__.startswith("transformers.") for each in steps):
+    steps = (getattr(type(evidence.trainer), name, None) for name in (internals.PREPARE_INPUTS.name, "training_step"))
+    if first.error is None and any(step and not step.__module__.startswith("transformers.") for step in steps):
         return False
     return reader.has_library_collator and not trainers.overrides(
         evidence.trainer, "compute_loss", "get_train_dataloader"

@@ -19,6 +19,7 @@ from __future__ import annotations
 import linecache
 from collections.abc import Iterator
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.evidence.places import place_in
 from hfdoctor_nb.fixes.remedy import edit
@@ -42,7 +43,7 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         code = "device = 'cuda' if torch.cuda.is_available() else 'cpu'"
         yield Claim("this torch cannot use a GPU", [why], [edit("Switch to a GPU runtime, or use what is there", code)])
         return
-    running = [scope.get("self") for scope in incident.locals_of("_call_impl")]
+    running = [scope.get("self") for scope in incident.locals_of(internals.MODULE_CALL_FRAME)]
     if trial is None or not running:
         return
     module, frame = models.module_name(trial.model, running[-1]), incident.frames[-1]

@@ -28,7 +28,6 @@ from hfdoctor_nb.subject.weights import trainable
 
 RAISES = facts.NO_GRADIENT
 RANK = 25
-_CUTTING = ("detach", "argmax", "round", "long", "int", "tensor", "attrgetter")
 
 
 def check(evidence: Evidence) -> Iterator[Claim]:
@@ -45,8 +44,6 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     trial = replayed or evidence.recorded
     if trial is not None and trial.step is not None and not trial.program.training:
         why = "Why: the model was called under `torch.no_grad()` or `inference_mode()`, which records no graph."
-    elif trial is not None and (line := _cutting_line(trial)):
-        why = f"Why: this line detaches it from the graph: `{line}`"
     else:
         why = (
             "Why: something on the way detaches it: `.detach()`, `.item()`, `argmax`, `torch.tensor(...)` or "
@@ -66,8 +63,3 @@ def check(evidence: Evidence) -> Iterator[Claim]:
 
 def _is_cut(trial: Trial) -> bool:
     return trial.outcome.loss_has_graph is False or trial.outcome.reached_parameters == frozenset()
-
-
-def _cutting_line(trial: Trial) -> str | None:
-    named = ((getattr(op.function, "__name__", type(op.function).__name__), op.line) for op in trial.program.ops)
-    return next((line for name, line in named if name in _CUTTING and line), None)

@@ -20,8 +20,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import torch
-
+from hfdoctor_nb import internals
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.fixes import modelling
 from hfdoctor_nb.fixes.remedy import Remedy, edit
@@ -44,7 +43,7 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     if held & {id(each) for each in subject.names.variables.values()}:
         return  # It optimizes something else on purpose, such as a soft prompt.
     old, new = parameters_of(subject.optimizer)[0], next(iter(learning.values()))
-    if evidence.incident is None and old.is_cpu and not torch._has_compatible_shallow_copy_type(old, new):
+    if evidence.incident is None and old.is_cpu and not internals.CAN_SWAP_DATA(old, new):
         yield _left_behind_by_move(new.device.type)
         return
     only_frozen = any(id(parameter) in held for parameter in evidence.model.parameters())

@@ -23,8 +23,8 @@ import torch
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.fixes.remedy import edit
 from hfdoctor_nb.fixes.tokenizing import text_columns
+from hfdoctor_nb.isolation.parts import users_code
 from hfdoctor_nb.rules.claim import Claim, warning_at
-from hfdoctor_nb.subject.isolation import silenced
 from hfdoctor_nb.subject.tensors import first_index
 from hfdoctor_nb.wording import quote
 
@@ -52,7 +52,7 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             "cannot tell those words apart."
         )
         texts = [reader.first_row[name] for name in text_columns(reader.first_row)] if reader else []
-        with silenced():
+        with users_code("the tokenizer"):
             counts = [
                 sum(tokenizer.encode(change(text)).count(unknown) for text in texts) for change in (str, str.lower)
             ]

@@ -19,10 +19,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.fixes.remedy import edit
+from hfdoctor_nb.isolation.parts import users_code
 from hfdoctor_nb.rules.claim import Claim
-from hfdoctor_nb.subject.isolation import undisturbed
 
 POINTS_TRIED = 200
 
@@ -51,7 +52,7 @@ def _planned_steps(evidence: Evidence) -> int:
     """Known only for a Trainer. One that made its own scheduler makes a new one for each run."""
     trainer = evidence.trainer
     size = next((split.size for split in evidence.subject.splits if split.name == "train"), None)
-    if trainer is None or getattr(trainer, "_created_lr_scheduler", False):
+    if trainer is None or getattr(trainer, internals.TRAINER_MADE_SCHEDULER, False):
         return 0
     args = trainer.args
     if args.max_steps > 0 or size is None:
@@ -65,7 +66,7 @@ def _end_of_schedule(evidence: Evidence, steps: int) -> int | None:
     if not factors:
         return None
     tried = range(0, steps, max(1, steps // POINTS_TRIED))
-    with undisturbed():
+    with users_code("the scheduler"):
         last_moving = max((step for step in tried if any(factor(step) > 0 for factor in factors)), default=None)
     end = None if last_moving is None else last_moving + tried.step
     return end if end is not None and steps - end >= max(3, steps / 10) else None

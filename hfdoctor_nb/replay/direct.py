@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from torch import nn
@@ -30,6 +31,17 @@ def value_faults(model: nn.Module, fields: Fields, outcome: Outcome) -> list[Fau
             facts = (value, span.low, span.high, span.ignore, module, name, index, value)
             faults.append(Fault(op, "value", *facts, replayed=False))
     return faults
+
+
+def placed_in(fields: Fields, fault: Fault) -> Fault:
+    """A value that the guard saw an op refuse, at its place in the batch if just one field holds it."""
+    names = [name for name in fields if is_integer(fields[name]) and not limits.is_mask(name)]
+    labels = [name for name in names if name in limits.LABEL_FIELDS and fault.op == "cross_entropy"]
+    places = {name: first_index(fields[name] == fault.value) for name in labels or names}
+    holding = [(name, index) for name, index in places.items() if index is not None]
+    if fault.kind != "constant" or len(holding) != 1:
+        return fault
+    return replace(fault, kind="value", field=holding[0][0], index=holding[0][1], source_value=fault.value)
 
 
 def length_fault(

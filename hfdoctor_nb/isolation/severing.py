@@ -1,0 +1,83 @@
+"""Cutting a forked child off from what it shares with its parent: open files, sockets, signals and the screen."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import stat
+import sys
+from contextlib import suppress
+
+import torch
+
+_PR_SET_PDEATHSIG = 1
+
+
+def sever(keep: int) -> None:
+    """`keep` is the one descriptor that stays connected."""
+    os.setpgid(0, 0)  # Ctrl-C then reaches only the parent, which ends the child.
+    _end_with_parent()
+    _forget_signal_handlers()
+    _silence_streams()
+    for name in os.listdir("/proc/self/fd"):
+        if int(name) != keep:
+            with suppress(OSError):  # The descriptor of the listing itself is closed by now.
+                _make_private(int(name))
+    torch.set_num_threads(1)  # The parent's thread pools do not exist here.
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+    sys.settrace(None)  # A debugger would wait for input that cannot come.
+
+
+def _end_with_parent() -> None:
+    with suppress(ImportError, OSError, AttributeError):
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _forget_signal_handlers() -> None:
+    """A handler of the user's might save a checkpoint."""
+    signal.set_wakeup_fd(-1)
+    for number in signal.valid_signals():
+        if callable(signal.getsignal(number)):
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _silence_streams() -> None:
+    nowhere = open(os.devnull, "w", encoding="utf-8", errors="replace")  # noqa: SIM115
+    for stream in (sys.stdout, sys.stderr):
+        # A progress bar holds the notebook's own stream, which would open a new connection to the kernel.
+        with suppress(AttributeError, TypeError):
+            vars(stream).update(write=nowhere.write, flush=nowhere.flush)
+    sys.stdout = sys.stderr = nowhere
+
+
+def _make_private(descriptor: int) -> None:
+    import fcntl
+
+    mode = os.fstat(descriptor).st_mode
+    only_writes = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_WRONLY
+    if descriptor <= 2 or stat.S_ISFIFO(mode) or (stat.S_ISREG(mode) and only_writes):
+        private = os.open(os.devnull, os.O_RDWR)
+    elif stat.S_ISSOCK(mode):  # It looks closed by the other side, after which most clients connect again.
+        near, far = socket.socketpair()
+        far.close()
+        private = near.detach()
+    elif stat.S_ISREG(mode):
+        private = _opened_again(descriptor)
+    else:
+        return
+    os.dup2(private, descriptor, inheritable=descriptor <= 2)
+    os.close(private)
+
+
+def _opened_again(descriptor: int) -> int:
+    """A fork shares a file's position, so a dataset that reads from an open file would move its parent's."""
+    try:
+        private = os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)
+    except OSError:
+        return os.open(os.devnull, os.O_WRONLY)  # Reading it then fails, which is better than reading nothing.
+    with suppress(OSError):
+        os.lseek(private, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+    return private

@@ -1,0 +1,68 @@
+"""Reading a model call's arguments: its tensors, the call without them, and the length of its cache."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from hfdoctor_nb.replay.program import Op
+from hfdoctor_nb.subject.models import is_a
+from hfdoctor_nb.watch.copies import plain_items
+
+CACHE = "past_key_values"
+MOST_ARRAY_VALUES = 1 << 14
+_SIMPLE = frozenset([int, float, bool, str, type(None), torch.dtype, torch.device, torch.Size])
+
+Placeholder = Callable[[str, torch.Tensor], Any]
+
+
+def described(parameters: list[str], args: tuple, kwargs: dict, placeholder: Placeholder) -> Op:
+    """The call, with what `placeholder` gives for each tensor. Other objects may hold device memory, so are dropped."""
+    positional = [
+        _encoded(parameters[place] if place < len(parameters) else f"argument {place}", value, placeholder)
+        for place, value in enumerate(args)
+    ]
+    return Op(None, tuple(positional), {name: _encoded(name, value, placeholder) for name, value in kwargs.items()})
+
+
+def _encoded(name: str, value: Any, placeholder: Placeholder) -> Any:
+    kind = type(value)
+    if issubclass(kind, torch.Tensor):
+        return None if value.is_nested else placeholder(name, value)
+    if kind in _SIMPLE:
+        return value
+    if name != CACHE and (items := plain_items(value)) is not None:
+        encoded = {key: _encoded(f"{name}.{key}", item, placeholder) for key, item in items}
+        if issubclass(kind, list | tuple):
+            return list(encoded.values()) if issubclass(kind, list) else tuple(encoded.values())
+        return encoded
+    return value.copy() if issubclass(kind, np.ndarray | np.generic) and value.size <= MOST_ARRAY_VALUES else None
+
+
+def cached_length(kwargs: dict) -> int | None:
+    """How many positions the call's cache holds already. None where only the device could tell."""
+    cache = kwargs.get(CACHE)
+    if cache is None:
+        return 0
+    if type(cache) in (tuple, list):
+        first = cache[0][0] if cache and type(cache[0]) in (tuple, list) and cache[0] else None
+        return first.shape[-2] if isinstance(first, torch.Tensor) and first.dim() == 4 else None
+    if not is_a(cache, "Cache") or getattr(cache, "is_compileable", False):
+        return None
+    try:
+        length = cache.get_seq_length()
+    except (ValueError, NotImplementedError, IndexError):  # A recurrent state has no length.
+        return None
+    return length if type(length) is int else None
+
+
+def given_length(args: tuple, kwargs: dict, decoder: bool) -> int:
+    """How many positions a pass of `generate` adds."""
+    prefix = "decoder_" if decoder else ""
+    for given in (kwargs.get(f"{prefix}input_ids"), kwargs.get(f"{prefix}inputs_embeds"), *args[:1]):
+        if isinstance(given, torch.Tensor) and given.dim() > 1:
+            return given.shape[1]
+    return 0

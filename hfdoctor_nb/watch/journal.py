@@ -1,0 +1,140 @@
+"""The last few steps, and how each is made from what a model, a Trainer or `generate` was given."""
+
+from __future__ import annotations
+
+import weakref
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+
+from hfdoctor_nb.replay.program import Input, Op, Program
+from hfdoctor_nb.subject import models
+from hfdoctor_nb.subject.devices import is_readable
+from hfdoctor_nb.subject.tensors import Fields, Spec, size_in_bytes
+from hfdoctor_nb.watch import arguments
+from hfdoctor_nb.watch.buffers import Buffers
+from hfdoctor_nb.watch.copies import Tensors, Uploads, copies_of, tensors_in
+from hfdoctor_nb.watch.known_models import KnownModel, KnownModels
+from hfdoctor_nb.watch.steps import Generation, Step
+
+MOST_STEPS = 6
+MOST_EARLIER_BYTES = 14 << 20
+_LOSS = "the last step's loss"  # a name that no argument has
+
+
+class Journal:
+    def __init__(self) -> None:
+        self.steps: deque[Step] = deque()
+        self.cell = 0
+        self.uploads, self.buffers, self.models = Uploads(), Buffers(), KnownModels()
+        # A loss on the device that is read with the next download, if there is one, and who wants its value.
+        self.unread_loss: tuple[torch.Tensor, Callable[[float], None]] | None = None
+        self._sizes: deque[int] = deque()  # of all steps but the newest, which may still grow
+
+    def end_cell(self) -> None:
+        self.cell, self.unread_loss = self.cell + 1, None
+
+    def add_call(self, model: nn.Module, known: KnownModel, args: tuple, kwargs: dict) -> Step | None:
+        """A call outside a Trainer. None if it has no tensors, or the device is dead."""
+        call, tensors = _call_and_tensors(known, args, kwargs)
+        if (step := self._add(model, known, tensors, torch.is_grad_enabled())) is not None:
+            step.call, step.cached = call, arguments.cached_length(kwargs) or 0
+        return step
+
+    def add_batch(self, trainer: Any, prepared: Any, given: Any) -> Step | None:
+        """A Trainer's batch, which it has `prepared` from the loader's `given` one."""
+        model, tensors = models.unwrap(trainer.model), tensors_in(prepared)
+        if (step := self._add(model, self.models[model], tensors, model.training, just_arrived=True)) is None:
+            return None
+        step.number, step.trainer = trainer.state.global_step + 1, weakref.ref(trainer)
+        # Preparing may copy every tensor (to "cpu:0" under gloo), and then only the given ones know their rows.
+        step.origin = step.origin or self.uploads.origin_of(tensors_in(given).values())
+        return step
+
+    def add_generation(self, model: Any, args: tuple, kwargs: dict) -> Step | None:
+        prompt = args[0] if args else kwargs.get("inputs")
+        given = {getattr(model, "main_input_name", "input_ids"): prompt, **kwargs}
+        tensors = {name: value for name, value in given.items() if isinstance(value, torch.Tensor) and name != "inputs"}
+        if (step := self._add(model, self.models[model], tensors, training=False)) is None:
+            return None
+        settings = {name: value for name, value in kwargs.items() if type(value) in (int, float, bool, str)}
+        config, paired = kwargs.get("generation_config") or model.generation_config, models.is_encoder_decoder(model)
+        length = arguments.given_length((), tensors, paired) or 1
+        step.generation = Generation({"do_sample": bool(config.do_sample), **settings}, paired, length)
+        return step
+
+    def call_on_batch(self, step: Step, known: KnownModel, args: tuple, kwargs: dict) -> tuple[Op, set[str]] | None:
+        """A model call under a Trainer, and the fields that it gets. None if it gets tensors made from them."""
+        given: set[str | None] = set()
+
+        def placeholder(name: str, tensor: torch.Tensor) -> Any:
+            if not tensor.dim() and name not in step.fields:  # such as `num_items_in_batch`
+                return Spec.of(tensor)
+            copy = self.uploads.copy_of(tensor, just_arrived=True)
+            candidates = (name, *step.fields) if copy is not None else ()
+            given.add(field := next((field for field in candidates if step.fields.get(field) is copy), None))
+            return Input(field or name)
+
+        call = arguments.described(known.parameters, args, kwargs, placeholder)
+        return None if None in given else (call, set(filter(None, given)))
+
+    def read_afresh(self, step: Step, known: KnownModel, args: tuple, kwargs: dict) -> Program:
+        """The call with the values that the device holds now."""
+        if step.generation is not None:
+            return step.program
+        call, tensors = _call_and_tensors(known, args, kwargs)
+        return Step(step.model, copies_of(tensors), step.training, True, 0, 0, call=call, cached=step.cached).program
+
+    def _add(
+        self, model: nn.Module, known: KnownModel, tensors: Tensors, training: bool, just_arrived: bool = False
+    ) -> Step | None:
+        if not tensors or (fields := self._copies(tensors, just_arrived)) is None:
+            return None
+        if known.cell != self.cell:
+            known.cell, known.calls = self.cell, 0
+            self.buffers.keep(model)
+        known.calls += 1
+        placed = next((tensor for tensor in tensors.values() if not tensor.is_cpu), None)
+        placed = next(model.parameters(), None) if placed is None else placed
+        on_device = placed is not None and is_readable(placed.device)
+        origin = self.uploads.origin_of(tensors.values())
+        step = Step(known.reference, fields, training, on_device, known.calls, self.cell, origin)
+        if self.steps:
+            self._sizes.append(size_in_bytes(self.steps[-1].fields) + self.steps[-1].loss_bytes)
+        while len(self.steps) >= MOST_STEPS or sum(self._sizes) > MOST_EARLIER_BYTES:
+            self.steps.popleft()
+            self._sizes.popleft()
+        self.steps.append(step)
+        return step
+
+    def _copies(self, tensors: Tensors, just_arrived: bool) -> Fields | None:
+        fields = {name: self.uploads.copy_of(tensor, just_arrived) for name, tensor in tensors.items()}
+        missing = {name: tensors[name] for name, copy in fields.items() if copy is None}
+        if not missing:
+            return fields
+        waits = any(not tensor.is_cpu for tensor in missing.values())
+        unread, self.unread_loss = self.unread_loss if waits else None, None
+        try:
+            fresh = copies_of(missing if unread is None else {_LOSS: unread[0], **missing})
+        except RuntimeError:  # An earlier step killed the device, and the user's own next op will say so.
+            return None
+        if unread is not None and isinstance(loss := fresh.pop(_LOSS), torch.Tensor):
+            unread[1](float(loss))
+        for earlier in self.steps if waits else ():
+            earlier.may_be_in_flight = False
+        for name, copy in fresh.items() if just_arrived else ():
+            self.uploads.add(tensors[name], copy, None)
+        return {name: copy for name, known in fields.items() if (copy := fresh.get(name, known)) is not None}
+
+
+def _call_and_tensors(known: KnownModel, args: tuple, kwargs: dict) -> tuple[Op, Tensors]:
+    tensors: Tensors = {}
+
+    def placeholder(name: str, tensor: torch.Tensor) -> Input:
+        tensors[name] = tensor
+        return Input(name)
+
+    return arguments.described(known.parameters, args, kwargs, placeholder), tensors

@@ -1,0 +1,76 @@
+"""What is worked out once for each Trainer, and each module that is called from outside. None is kept alive."""
+
+from __future__ import annotations
+
+import weakref
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from torch import nn
+
+from hfdoctor_nb.subject import models, trainers
+from hfdoctor_nb.subject.tensors import Fields
+from hfdoctor_nb.watch.plan import Plan
+
+MOST_PLANS = 16
+
+
+@dataclass
+class KnownModel:
+    reference: weakref.ref
+    has_tables: bool  # an embedding or a transformers model, which no loss and no loose head has
+    has_weights: bool
+    parameters: list[str]  # of its `forward`
+    cell: int = -1
+    calls: int = 0  # in that cell
+    _plans: dict[tuple, Plan] = field(default_factory=dict)
+
+    def plan_for(self, fields: Fields, loss_is_outside: bool = False) -> Plan:
+        model = self.reference()
+        key = (loss_is_outside, *[(name, values.dtype, len(values.shape)) for name, values in fields.items()])
+        plan = self._plans.get(key)
+        if plan is None or not plan.is_current(model):
+            if len(self._plans) >= MOST_PLANS:
+                self._plans.clear()
+            plan = self._plans[key] = Plan(model, fields, loss_is_outside)
+        return plan
+
+
+class KnownModels:
+    """By id, since a module of the user's may define `__eq__` and have no hash."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, KnownModel] = {}
+
+    def __getitem__(self, model: nn.Module) -> KnownModel:
+        known = self._known.get(key := id(model))
+        if known is None:
+            reference = weakref.ref(model, lambda _: self._known.pop(key, None))
+            has_weights = next(model.parameters(), None) is not None
+            has_tables = has_weights and (models.pretrained_in(model) is not None or bool(models.tables(model)))
+            parameters = _parameters(model) if has_weights else []
+            known = self._known[key] = KnownModel(reference, has_tables, has_weights, parameters)
+        return known
+
+
+class Habits(NamedTuple):
+    loss_is_outside: bool
+    has_own_step: bool
+
+
+class KnownTrainers:
+    def __init__(self) -> None:
+        self._habits: weakref.WeakKeyDictionary[Any, Habits] = weakref.WeakKeyDictionary()
+
+    def __getitem__(self, trainer: Any) -> Habits:
+        if (habits := self._habits.get(trainer)) is None:
+            habits = Habits(trainers.computes_loss_outside_model(trainer), trainers.has_own_step(trainer))
+            self._habits[trainer] = habits
+        return habits
+
+
+def _parameters(model: nn.Module) -> list[str]:
+    try:
+        return models.forward_parameters(model)
+    except (AttributeError, TypeError, ValueError):  # TorchScript's `forward` has no signature on the class.
+        return []

@@ -1,0 +1,106 @@
+"""What is kept of an op that can assert: its index, its range, and where its other operand came from."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import torch
+
+from hfdoctor_nb.replay.lookups import Lookup
+from hfdoctor_nb.subject.reach import is_users_file
+from hfdoctor_nb.subject.tensors import Path
+from hfdoctor_nb.watch.copies import plain_items
+
+MOST_FRAMES = 24
+# What computed a tensor, as far as its autograd graph tells.
+Maker = Literal["linear", "softmax", "sigmoid", "other", "unknown"]
+_RESHAPES = ("View", "Reshape", "UnsafeView")
+_MOVES = (*_RESHAPES, "Squeeze", "Unsqueeze", "Select", "Slice", "ToCopy", "Clone", "Permute", "Transpose", "Index")
+_MAKERS: dict[str, Maker] = {
+    **dict.fromkeys(["Addmm", "Mm", "Linear"], "linear"),
+    "Softmax": "softmax",
+    "Sigmoid": "sigmoid",
+}
+
+
+class Output(NamedTuple):
+    """A float tensor that the model returned."""
+
+    path: Path
+    shape: tuple[int, ...]
+
+
+@dataclass
+class LossOp:
+    op: str  # as a Lookup names it, or "nll_loss" or "bce"
+    index: torch.Tensor  # on the host; for "bce", the target
+    high: int
+    ignore: int | None
+    shape: tuple[int, ...]  # of the scores, or whatever else the index picks from
+    is_float: bool
+    has_graph: bool
+    maker: Maker
+    reshaped: bool  # whether the scores' last size may be written in the user's code, as in `view(-1, 3)`
+    weighted: bool = False  # whether the loss has a weight for each class
+    line: tuple[str, int] | None = None
+
+    @classmethod
+    def of(cls, lookup: Lookup, index: torch.Tensor, weighted: bool = False) -> LossOp:
+        scores, op = lookup.table, lookup.op
+        assert scores is not None
+        node, reshaped = _behind_moves(scores.grad_fn)
+        if op == "cross_entropy" and _kind(node) == "LogSoftmax":
+            node, also = _behind_moves(node.next_functions[0][0])
+            reshaped |= also
+        elif op == "cross_entropy" and node is not None:
+            op = "nll_loss"
+        facts = (scores.shape, scores.is_floating_point(), scores.requires_grad, _maker(node), reshaped, weighted)
+        return cls(op, index, lookup.high, lookup.ignore, *facts, users_line())
+
+
+def outputs_of(output: Any) -> list[Output]:
+    items = [((), output)] if isinstance(output, torch.Tensor) else [((key,), item) for key, item in _items(output)]
+    return [Output(path, item.shape) for path, item in items if _is_plain_float(item)]
+
+
+def _items(output: Any) -> Any:
+    return plain_items(output) or ()
+
+
+def _is_plain_float(value: Any) -> bool:
+    return type(value) is torch.Tensor and value.dtype.is_floating_point and not value.is_nested
+
+
+def maker_of(tensor: torch.Tensor) -> Maker:
+    return _maker(_behind_moves(tensor.grad_fn)[0])
+
+
+def _kind(node: Any) -> str:
+    return type(node).__name__.partition("Backward")[0]
+
+
+def _behind_moves(node: Any) -> tuple[Any, bool]:
+    reshaped = False
+    while node is not None and (kind := _kind(node)) in _MOVES:
+        node, reshaped = node.next_functions[0][0], reshaped or kind in _RESHAPES
+    return node, reshaped
+
+
+def _maker(node: Any) -> Maker:
+    if node is not None and _kind(node) == "Add":  # a linear layer's bias, where the input is not flat
+        return "linear" if _kind(_behind_moves(node.next_functions[0][0])[0]) in ("Mm", "Bmm") else "other"
+    return "unknown" if node is None else _MAKERS.get(_kind(node), "other")
+
+
+def users_line() -> tuple[str, int] | None:
+    """The file and line of the nearest frame of the user's own."""
+    frame: Any = sys._getframe(1)
+    for _ in range(MOST_FRAMES):
+        if frame is None:
+            break
+        if is_users_file(frame.f_code.co_filename):
+            return frame.f_code.co_filename, frame.f_lineno
+        frame = frame.f_back
+    return None

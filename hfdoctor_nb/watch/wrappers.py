@@ -1,0 +1,117 @@
+"""Wrappers that pass every call through, and that warnings, tracebacks, modes and `torch.compile` cannot see."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch.compiler import is_dynamo_compiling
+
+from hfdoctor_nb import internals
+from hfdoctor_nb.errors import BatchError, debugging
+from hfdoctor_nb.isolation.unwatched import own_work
+from hfdoctor_nb.watch.patches import Patches
+
+# `warnings` and `logging` do not count a frame whose file name holds these two words.
+_UNCOUNTED = " (uncounted, like importlib._bootstrap)"
+
+Before = Callable[[tuple, dict], None]
+After = Callable[[Any, tuple], None]  # It gets the result, or a `Raised`, and the positional arguments.
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Raised:
+    """Stands for the result of a call that raised. It holds no error, since that would hold the user's frames."""
+
+    def __init__(self, kind: type[BaseException]) -> None:
+        self.kind = kind
+
+
+def hidden(function: F) -> F:
+    """Make a function's frames invisible to a warning's `stacklevel`, and keep Dynamo from compiling them."""
+    code = function.__code__
+    if not code.co_filename.endswith(_UNCOUNTED):
+        function.__code__ = code.replace(co_filename=code.co_filename + _UNCOUNTED)
+    internals.skip_when_compiling(function)
+    return function
+
+
+def drop_own_frames(error: BaseException) -> None:
+    """Take the frames that an error has just passed out of its traceback. A bare `raise` does not put them back."""
+    trace = error.__traceback__
+    while trace is not None and trace.tb_frame.f_globals.get("__name__", "").startswith("hfdoctor_nb."):
+        trace = trace.tb_next
+    if not debugging():
+        error.__traceback__ = trace
+
+
+class Observer:
+    """Makes wrappers that tell the recorder of one thread's calls. Raises MissingName if they could not hide."""
+
+    def __init__(self, patches: Patches) -> None:
+        self.thread = threading.get_ident()
+        self._patches = patches
+        self._no_function_modes = internals.NO_TORCH_FUNCTION.get()
+        self._no_dispatch_modes = internals.NO_TORCH_DISPATCH.get()
+        frame_hook, in_functorch = internals.frame_hook_probe(), internals.IN_FUNCTORCH.get()
+        graph_task = internals.GRAPH_TASK.get()
+
+        def runs_eagerly() -> bool:
+            """Whether this is the user's own work, as against tracing, compiling or a checkpoint's second pass."""
+            if frame_hook() is not None or own_work.active or not patches.active:
+                return False
+            return not (graph_task() != -1 or in_functorch() or torch.jit.is_tracing() or torch.compiler.is_compiling())
+
+        def is_watched() -> bool:
+            return threading.get_ident() == self.thread and runs_eagerly()
+
+        self.runs_eagerly, self.is_watched = hidden(runs_eagerly), hidden(is_watched)
+        internals.skip_when_compiling(drop_own_frames)
+
+    def tell(self, capability: str, listener: Callable[..., None], *args: Any) -> None:
+        """Call one of the recorder's methods out of sight of the user's modes. Only a BatchError comes out."""
+        try:
+            with self._no_function_modes(), self._no_dispatch_modes():
+                listener(*args)
+        except BatchError:
+            raise
+        except Exception as error:
+            self._patches.failed(capability, error)
+
+    def wrap(
+        self,
+        capability: str,
+        original: Callable[..., Any],
+        before: Before | None = None,
+        after: After | None = None,
+        wanted: Callable[[], bool] | None = None,
+    ) -> Callable[..., Any]:
+        """`after` follows `before` whatever happens between them. Neither is told of a call that is not `wanted`."""
+        is_watched, tell = self.is_watched, self.tell
+
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            if is_dynamo_compiling():
+                return original(*args, **kwargs)
+            try:
+                if not is_watched() or (wanted is not None and not wanted()):
+                    return original(*args, **kwargs)
+                result = None
+                try:
+                    if before is not None:
+                        tell(capability, before, args, kwargs)
+                    result = original(*args, **kwargs)
+                    return result
+                except BaseException as error:
+                    result = Raised(type(error))
+                    raise
+                finally:
+                    if after is not None:
+                        tell(capability, after, result, args)
+            except BaseException as error:
+                drop_own_frames(error)
+                raise
+
+        return functools.wraps(original)(hidden(wrapper))
