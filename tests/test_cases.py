@@ -13,6 +13,8 @@ CASES = {case.name: case for case in find_cases([Path(__file__).parent / "cases"
 WANTED_MODES = parse_modes(os.environ.get("HFDOCTOR_TEST_MODES", ""))
 # A key with which a case can excuse one miss, and no other.
 WAIVERS = {"no_live_fix": NO_VERIFIED_FIX, "unguardable": DEVICE_DIED}
+# What accelerate 1.14 says, which knows devices by name. 1.16 asks the device what it supports.
+FP16_REFUSED = "fp16 mixed precision requires a device in"
 
 PLAYS = [
     # With `--dist loadgroup`, the modes that share a run go to the worker that has its outcome.
@@ -34,4 +36,6 @@ def test_case(name: str, run: tuple[str, ...], mode: str) -> None:
     print(outcome.output)
     excused = [miss for key, miss in WAIVERS.items() if CASES[name].facts.get(key)]
     miss = outcome.misses.get(mode)
+    if miss and FP16_REFUSED in miss:
+        pytest.skip("this accelerate refuses fp16 on simgpu")
     assert miss is None or miss in excused, miss

@@ -77,7 +77,10 @@ def test_healthy_runs_and_unrelated_errors_print_nothing():
         "torch.ones(2) @ torch.ones(3)",
     ]
     for cell in ["trainer.train()", tiny.LOOP, *unrelated, callback]:
-        assert "hfdoctor" not in shell.printed_by(cell), cell
+        printed = shell.printed_by(cell)
+        if sys.version_info < (3, 11):  # A bare `raise` puts a wrapper's frame back into the traceback there.
+            printed = "\n".join(line for line in printed.splitlines() if "hfdoctor_nb" not in line)
+        assert "hfdoctor" not in printed, cell
         assert shell.report() is None, cell
 
 

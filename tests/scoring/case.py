@@ -8,10 +8,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 
 def read_cells(path: Path) -> list[str]:
     """The text before the first `# %%`, then each cell."""
     return re.split(r"(?m)^# %%.*$", path.read_text(encoding="utf-8"))
+
+
+def _is_installed(need: str) -> bool:
+    """`need` is a package's name, with or without a range of versions."""
+    wanted = Requirement(need)
+    if not importlib.util.find_spec(wanted.name):
+        return False
+    return not wanted.specifier or importlib.metadata.version(wanted.name) in wanted.specifier
 
 
 @dataclass(frozen=True)
@@ -29,7 +39,7 @@ class Case:
     def runs_here(self) -> bool:
         have = ">=5" if int(importlib.metadata.version("transformers").split(".")[0]) >= 5 else "<5"
         needs = self.facts.get("needs", [])
-        return self.facts.get("transformers", have) == have and all(map(importlib.util.find_spec, needs))
+        return self.facts.get("transformers", have) == have and all(map(_is_installed, needs))
 
     @property
     def trainer_name(self) -> str | None:

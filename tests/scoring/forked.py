@@ -1,12 +1,14 @@
 """Call a function in a process of its own, since a dead device and IPython's singleton shell last until exit."""
 
 import atexit
+import importlib.metadata
 import os
 import pickle
 import subprocess
 import sys
 import tempfile
 import threading
+import unittest
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +19,7 @@ ROOT = Path(__file__).resolve().parents[2]
 DEVICES = ("cpu", "simgpu", "cuda")
 SECONDS_PER_RUN = 300
 SHOWN_OUTPUT = 8000
+TORCH_VERSION = tuple(map(int, importlib.metadata.version("torch").split(".")[:2]))
 
 T = TypeVar("T")
 
@@ -33,7 +36,7 @@ def run_isolated(function: Callable[..., T], *args: Any, device: str = "cpu", ti
     """Return `function(*args)`, computed in an empty folder with `device` plugged in.
 
     The function must be importable, and its arguments and result picklable. torch, transformers, datasets, peft
-    and trl are already imported there; hfdoctor is not.
+    and trl are already imported there; hfdoctor is not. Where simgpu cannot run, asking for it skips the test.
     """
     return run_with_output(function, *args, device=device, timeout=timeout)[0]
 
@@ -44,6 +47,8 @@ def run_with_output(
     """Like `run_isolated`, and also return all that the child wrote to descriptors 1 and 2."""
     if device not in DEVICES:
         raise ValueError(f"device must be one of {DEVICES}, not {device!r}")
+    if device == "simgpu" and TORCH_VERSION < (2, 10):
+        raise unittest.SkipTest("simgpu needs torch 2.10 or later, which can define a device in Python")
     with tempfile.TemporaryDirectory(prefix="hfd", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         # The call is pickled apart, so that its module is imported only once the device is there.

@@ -2,6 +2,7 @@ CASE = {
     "title": "A bfloat16 checkpoint overflows in float16 and sampling meets NaN probabilities",
     "raises": "RuntimeError",
     "on_gpu": "assert",
+    "needs": ["jinja2>=3.1"],  # for the chat template
     "no_live_fix": "Whether the logits overflow can be proved only with the real weights",
     "cause": [r"(?<!b)float16|fp16|\bhalf\b", r"bfloat16|bf16|float32|fp32"],
     "not_cause": [r"do_sample\s*=\s*False", r"resize_token_embeddings"],
@@ -35,7 +36,9 @@ pretrained.to(torch.bfloat16).save_pretrained(checkpoint)
 del pretrained
 # %%
 tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
-model = AutoModelForCausalLM.from_pretrained(checkpoint, dtype=torch.float16 if BROKEN else torch.bfloat16).to(DEVICE)
+model = AutoModelForCausalLM.from_pretrained(checkpoint, torch_dtype=torch.float16 if BROKEN else torch.bfloat16).to(
+    DEVICE
+)
 inputs = tokenizer.apply_chat_template(
     [{"role": "user", "content": "Name three trees that grow near water."}],
     add_generation_prompt=True,

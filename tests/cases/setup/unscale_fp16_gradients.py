@@ -31,7 +31,9 @@ dataset = dataset.map(lambda rows: tokenizer(rows["text"], truncation=True), bat
 config = DistilBertConfig(vocab_size=len(tokenizer), dim=16, n_layers=1, n_heads=2, hidden_dim=32, num_labels=2)
 checkpoint = tempfile.mkdtemp()
 AutoModel.from_config(config).save_pretrained(checkpoint)
-model = AutoModelForSequenceClassification.from_pretrained(checkpoint, dtype=torch.float16 if BROKEN else torch.float32)
+model = AutoModelForSequenceClassification.from_pretrained(
+    checkpoint, torch_dtype=torch.float16 if BROKEN else torch.float32
+)
 args = TrainingArguments(
     output_dir=tempfile.mkdtemp(),
     report_to=[],
