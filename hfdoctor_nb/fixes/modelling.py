@@ -9,6 +9,7 @@ from hfdoctor_nb.fixes.remedy import Remedy, lines
 from hfdoctor_nb.subject import models, trainers
 from hfdoctor_nb.subject.names import attribute_path
 from hfdoctor_nb.subject.subject import Subject
+from hfdoctor_nb.subject.versions import dtype_keyword
 from hfdoctor_nb.subject.weights import is_in_a_live_graph
 
 
@@ -173,5 +174,5 @@ def train_in_float32(subject: Subject) -> Remedy:
             f"        {parameter}.data = {parameter}.data.float()",
         )
     code = lines(f"{model}.zero_grad()", convert, renew_optimizer(subject))
-    lasting = "Load the model with `dtype=torch.float32`, and leave the rest to `fp16=True`."
+    lasting = f"Load the model with `{dtype_keyword()}=torch.float32`, and leave the rest to `fp16=True`."
     return Remedy("Keep the trainable weights in float32", code, "twice the memory for those weights", lasting)

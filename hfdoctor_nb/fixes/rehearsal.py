@@ -114,7 +114,7 @@ def _no_traces_on_disk() -> Iterator[None]:
             if datasets.is_caching_enabled():
                 datasets.disable_caching()
                 stack.callback(datasets.enable_caching)
-            if not datasets.are_progress_bars_disabled():
-                datasets.disable_progress_bars()
-                stack.callback(datasets.enable_progress_bars)
+            if datasets.is_progress_bar_enabled():  # datasets 2.14 has only these names, in the singular.
+                datasets.disable_progress_bar()
+                stack.callback(datasets.enable_progress_bar)
         yield

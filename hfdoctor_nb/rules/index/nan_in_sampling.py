@@ -29,6 +29,7 @@ from hfdoctor_nb.fixes import modelling
 from hfdoctor_nb.fixes.remedy import Remedy, edit, lines
 from hfdoctor_nb.report import Basis
 from hfdoctor_nb.rules.claim import Claim
+from hfdoctor_nb.subject.versions import dtype_keyword
 from hfdoctor_nb.subject.weights import first_nan_parameter
 
 LOWEST_SANE_TEMPERATURE = 1e-3
@@ -72,7 +73,7 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             "import torch",
             f"{modelling.model_name(evidence.subject)}.to(torch.bfloat16)  # or .float() on a T4 or P100",
         )
-        lasting = "Load the model with `dtype=torch.bfloat16`, or in float32."
+        lasting = f"Load the model with `{dtype_keyword()}=torch.bfloat16`, or in float32."
         remedy = Remedy("Run the model in bfloat16", code, "float32 takes twice the memory", lasting, provable=False)
     else:
         title, why = (

@@ -25,6 +25,7 @@ from hfdoctor_nb.fixes import modelling
 from hfdoctor_nb.fixes.remedy import edit
 from hfdoctor_nb.rules import facts
 from hfdoctor_nb.rules.claim import Claim
+from hfdoctor_nb.subject.versions import dtype_keyword
 from hfdoctor_nb.subject.weights import first_nan_parameter, trainable
 
 RANK = 41
@@ -44,7 +45,7 @@ def check(evidence: Evidence) -> Iterator[Claim]:
     ]
     reload = edit(
         "Load the model afresh in float32 or bfloat16",
-        "from_pretrained(name, dtype=torch.float32)  # with fp16=True for speed",
+        f"from_pretrained(name, {dtype_keyword()}=torch.float32)  # with fp16=True for speed",
     )
     remedy = reload if ruined else modelling.train_in_float32(evidence.subject)
     title = f"float16 weights {'have gone' if ruined else 'will go'} NaN"
