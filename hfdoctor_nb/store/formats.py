@@ -23,6 +23,7 @@ _HEADER_START = b'{"__metadata__":{"hfdoctor":'
 
 
 def to_safetensors(report: Report) -> bytes:
+    import numpy
     import safetensors.numpy
 
     tensors: dict[str, Any] = {}
@@ -33,7 +34,8 @@ def to_safetensors(report: Report) -> bytes:
         return name
 
     document = json.dumps(to_document(report, store), separators=(",", ":"))
-    return safetensors.numpy.save(tensors, metadata={_METADATA_KEY: document})
+    # Given metadata and no tensor, old releases of safetensors write a header that is not valid JSON.
+    return safetensors.numpy.save(tensors or {"placeholder": numpy.zeros(1)}, metadata={_METADATA_KEY: document})
 
 
 def to_json(report: Report) -> bytes:
