@@ -32,6 +32,8 @@ class Redirect(TorchFunctionMode):
             return self._values_of(function, args, kwargs)
         if function is F.one_hot:
             return self._one_hot(*args, **kwargs)
+        if function is F.binary_cross_entropy_with_logits:
+            return self._binary_cross_entropy(*args, **kwargs)
         if function is F.cross_entropy:
             self._note_logits(args[0] if args else kwargs["input"])
         elif function is F.scaled_dot_product_attention and len(args) > 2 and self._tracer.weightless:
@@ -52,6 +54,14 @@ class Redirect(TorchFunctionMode):
             with _disable_current_modes():
                 return F.one_hot(input, num_classes)
         return (input.unsqueeze(-1) == torch.arange(max(classes, 1))).long()
+
+    @staticmethod
+    def _binary_cross_entropy(input: torch.Tensor, target: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+        """Real kernels refuse integer targets. An older torch's meta kernel does not, so a real one is asked."""
+        loss = F.binary_cross_entropy_with_logits(input, target, *args, **kwargs)
+        with _disable_current_modes():
+            F.binary_cross_entropy_with_logits(torch.zeros(1), torch.zeros(1, dtype=target.dtype))
+        return loss
 
     def _note_logits(self, logits: torch.Tensor) -> None:
         outcome = self._referee.outcome
