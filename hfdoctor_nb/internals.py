@@ -159,15 +159,16 @@ STREAM_SAMPLER = "_InfiniteConstantSampler"
 
 def frame_hook_probe() -> Callable[[], object]:
     """A function that returns None unless Dynamo is set to compile the Python functions that are called now."""
-    frames, set_hook = SET_FRAME_HOOK.owner, SET_FRAME_HOOK.get()
+    set_hook = SET_FRAME_HOOK.get()
 
-    def by_setting_it() -> object:  # torch 2.6
+    def frame_hook() -> object:  # torch's own getter frees the hook in some releases.
         hook = set_hook(None)
-        set_hook(hook)
+        if hook is not None:
+            set_hook(hook)
         return hook
 
-    skip_when_compiling(by_setting_it)
-    return getattr(frames, "get_eval_frame_callback", by_setting_it)
+    skip_when_compiling(frame_hook)
+    return frame_hook
 
 
 def skip_when_compiling(function: Any) -> None:

@@ -61,7 +61,7 @@ class Redirect(TorchFunctionMode):
     def _binary_cross_entropy(input: torch.Tensor, target: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
         """Real kernels refuse integer targets. An older torch's meta kernel does not, so a real one is asked."""
         loss = F.binary_cross_entropy_with_logits(input, target, *args, **kwargs)
-        with _disable_current_modes():
+        with internals.WITHOUT_DISPATCH_MODES():
             F.binary_cross_entropy_with_logits(torch.zeros(1), torch.zeros(1, dtype=target.dtype))
         return loss
 
