@@ -1,7 +1,8 @@
-"""What watching and guarding cost for each step: `python -m benchmarks.overhead [--device cuda]`.
+"""What watching and guarding add to a step: `python -m benchmarks.overhead [--device cuda]`.
 
-It times hfdoctor's own code, at every point where torch or the Trainer enters it, for a 32 x 512 batch. Without a GPU,
-put tests/simgpu on PYTHONPATH; the time of that device's own ops, which run in Python, is then left out.
+Each loop is typed in a cell of a real shell, among 300 variables, and trains on batches of 32 x 512. It runs in turns
+with and without the extension, and the figure is the median difference in step time, so nothing is left out. Without a
+GPU, put tests/simgpu on PYTHONPATH; its downloads, which are simulated in Python, then count as hfdoctor's time.
 """
 
 import argparse
@@ -10,50 +11,58 @@ import itertools
 import statistics
 import tempfile
 import time
+import timeit
 import tracemalloc
 
 import psutil
 import torch
+from IPython.core.interactiveshell import InteractiveShell
+from torch import nn
 from torch.utils.data import DataLoader
 from transformers import BertConfig, BertForSequenceClassification, Trainer, TrainingArguments
 
 import hfdoctor
-from hfdoctor_nb.watch import twins
-from hfdoctor_nb.watch.patches import Patches
 
-ROWS, LENGTH = 32, 512
-GPU_STEP_MS = 30
-WARM_UP = 40  # steps, until the recorder is full and takes no new memory
+ROWS, LENGTH, VOCABULARY, VARIABLES = 32, 512, 100, 300
+WARM_UP = 35  # steps, until the recorder is full and takes no new memory
+BATCH = {
+    "input_ids": torch.randint(VOCABULARY, (ROWS, LENGTH)),
+    "attention_mask": torch.ones(ROWS, LENGTH, dtype=torch.long),
+    "labels": torch.randint(2, (ROWS,)),
+}
+LOOP = """
+for batch in loader:
+    batch = {{name: values.to(device) for name, values in batch.items()}}
+    {loss}.backward()
+    optimizer.step()
+    tick()
+"""
+OUTSIDE = (
+    'torch.nn.functional.cross_entropy(model(batch["input_ids"], batch["attention_mask"])["logits"], batch["labels"])'
+)
+CELLS = {
+    "Trainer": "trainer.train();",
+    "hand-written, the loss in the model": LOOP.format(loss='model(**batch)["loss"]'),
+    "hand-written, the loss outside it": LOOP.format(loss=OUTSIDE),
+}
 
 
-class Stopwatch:
-    """Every entry into hfdoctor goes through `Patches.safely`."""
+class Small(nn.Module):
+    """Its step is so short that the difference stands clear of the noise."""
 
     def __init__(self):
-        self.seconds, self._depth = 0.0, 0
-        Patches.safely = self._timed(Patches.safely, 1)
+        super().__init__()
+        self.words, self.head = nn.Embedding(VOCABULARY, 2), nn.Linear(2, 2)
 
-    def leave_out(self, module, name):
-        setattr(module, name, self._timed(getattr(module, name), -1))
-
-    def _timed(self, function, sign):
-        def timed(*args, **kwargs):
-            counts = sign < 0 or not self._depth
-            self._depth += 1
-            started = time.thread_time()
-            try:
-                return function(*args, **kwargs)
-            finally:
-                self._depth -= 1
-                self.seconds += sign * (time.thread_time() - started) * counts
-
-        return timed
+    def forward(self, input_ids, attention_mask, labels=None):
+        logits = self.head(self.words(input_ids[:, 0]))
+        return {"logits": logits} if labels is None else {"loss": nn.functional.cross_entropy(logits, labels)}
 
 
-def model_of(layers):
-    """BERT's whole module tree. Each layer works on one position, so that a step is quick on any device."""
+def bert():
+    """The whole module tree of bert-base. Each layer works on one position, so that a step is quick on any device."""
     sizes = {"hidden_size": 2, "num_attention_heads": 1, "intermediate_size": 2}
-    model = BertForSequenceClassification(BertConfig(num_hidden_layers=layers, vocab_size=100, **sizes))
+    model = BertForSequenceClassification(BertConfig(vocab_size=VOCABULARY, **sizes))
 
     def first_position(module, args, kwargs):
         return (args[0][:, :1],), {"attention_mask": kwargs["attention_mask"][:, :1]}
@@ -62,103 +71,103 @@ def model_of(layers):
     return model
 
 
-def batches(steps):
-    """Ready-made, so that collating takes no time."""
-    ids = torch.randint(100, (ROWS, LENGTH))
-    batch = {"input_ids": ids, "attention_mask": torch.ones_like(ids), "labels": torch.randint(2, (ROWS,))}
-    return range(ROWS * steps), lambda rows: {name: values.clone() for name, values in batch.items()}
+def collate(rows):
+    return {name: values.clone() for name, values in BATCH.items()}
 
 
-def under_trainer(layers, steps, device, each_step):
-    data, collate = batches(steps)
+def bare_milliseconds():
+    """The least that any recorder with a guard must do: copy the batch, and find the range of its ids and labels."""
 
-    class Counting(Trainer):
+    def copy_and_check():
+        copies = {name: values.numpy().copy() for name, values in BATCH.items()}
+        return [(copies[name].min(), copies[name].max()) for name in ("input_ids", "labels")]
+
+    return statistics.median(timeit.repeat(copy_and_check, number=200, repeat=15)) / 200 * 1000
+
+
+def variables_for(model, device, steps, folder, ticks):
+    class Ticking(Trainer):
         def floating_point_ops(self, inputs):
-            each_step()
+            ticks.append(time.perf_counter())
             return 0
 
     quiet = {"report_to": [], "disable_tqdm": True, "save_strategy": "no", "logging_strategy": "no"}
-    with tempfile.TemporaryDirectory() as folder:
-        args = TrainingArguments(
-            folder, per_device_train_batch_size=ROWS, num_train_epochs=1, remove_unused_columns=False, **quiet
+    plain = {"optim": "sgd", "learning_rate": 1e-9, "max_grad_norm": 0, "remove_unused_columns": False}
+    args = TrainingArguments(
+        folder, per_device_train_batch_size=ROWS, num_train_epochs=1, use_cpu=device == "cpu", **quiet, **plain
+    )
+    data = range(ROWS * (WARM_UP + steps))
+    trainer = Ticking(model.to(device), args, collate, data)
+    trainer.callback_handler.callbacks.pop()  # It prints.
+    clutter = itertools.cycle([1, "text", [1, 2, 3], {"rate": 0.1}, torch.zeros(4), collate])
+    return {
+        **{f"variable_{number}": next(clutter) for number in range(VARIABLES)},
+        **{"torch": torch, "device": device, "model": model, "trainer": trainer},
+        "loader": DataLoader(data, ROWS, collate_fn=collate),
+        "optimizer": torch.optim.SGD(model.parameters(), lr=1e-9),
+        "tick": lambda: ticks.append(time.perf_counter()),
+    }
+
+
+def step_milliseconds(shell, cell, ticks, watched):
+    if watched:
+        shell.run_line_magic("load_ext", "hfdoctor")
+    ticks.clear()
+    shell.run_cell(cell).raise_error()
+    if watched:
+        shell.run_line_magic("unload_ext", "hfdoctor")
+    return 1000 * statistics.median(later - earlier for earlier, later in itertools.pairwise(ticks[WARM_UP:]))
+
+
+def report_times(make_model, device, steps, rounds):
+    shell, ticks = InteractiveShell.instance(), []
+    for name, cell in CELLS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            shell.user_ns.update(variables_for(make_model(), device, steps, folder, ticks))
+            pairs, bare = [], []
+            for number in range(rounds):
+                order = (False, True) if number % 2 else (True, False)
+                pairs.append({watched: step_milliseconds(shell, cell, ticks, watched) for watched in order})
+                bare.append(bare_milliseconds())
+        low, added, high = statistics.quantiles(pair[True] - pair[False] for pair in pairs)
+        print(
+            f"{make_model.__name__:5} {name:36} adds {added:.3f} ms (quartiles {low:.3f} to {high:.3f}) to "
+            f"{statistics.median(pair[False] for pair in pairs):.2f} ms: "
+            f"{added / statistics.median(bare):.1f} times the bare {statistics.median(bare):.3f} ms"
         )
-        trainer = Counting(model_of(layers), args, collate, data)
-        trainer.callback_handler.callbacks.pop()  # It prints.
-        trainer.train()
 
 
-def in_own_loop(layers, steps, device, each_step, loss_outside=False):
-    data, collate = batches(steps)
-    model = model_of(layers).to(device)
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.0)
-    for batch in DataLoader(data, ROWS, collate_fn=collate):
-        batch = {name: values.to(device) for name, values in batch.items()}
-        if loss_outside:
-            logits = model(batch["input_ids"], batch["attention_mask"]).logits
-            torch.nn.functional.cross_entropy(logits, batch["labels"]).backward()
-        else:
-            model(**batch).loss.backward()
-        optimizer.step()
-        each_step()
-
-
-def with_own_loss(*args):
-    in_own_loop(*args, loss_outside=True)
-
-
-def milliseconds(stopwatch, run, layers, steps, device):
-    marks = []
-    with hfdoctor.watch():
-        run(layers, steps, device, lambda: marks.append(stopwatch.seconds))
-    return 1000 * statistics.median(later - earlier for earlier, later in itertools.pairwise(marks[WARM_UP:]))
-
-
-def memory_growth(steps, device):
-    """Megabytes from a tenth of the way to the end: of the whole process, and of Python objects made in hfdoctor."""
-    taken, marks = [0], []
-
-    def each_step():
-        taken[0] += 1
-        if taken[0] in (steps // 10, steps):
-            gc.collect()
-            ours = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*hfdoctor_nb*")])
-            marks.append((psutil.Process().memory_info().rss, sum(trace.size for trace in ours.traces)))
-
-    data, collate = batches(steps)
-    model = torch.nn.EmbeddingBag(100, 2).to(device)
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.0)
+def report_memory(steps, device):
+    """From a tenth of the way to the end: the whole process, and the Python objects made in hfdoctor."""
+    model, marks = Small().to(device), []
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-9)
     tracemalloc.start()
     with hfdoctor.watch():
-        for batch in DataLoader(data, ROWS, collate_fn=collate):
-            logits = model(batch["input_ids"].to(device))
-            torch.nn.functional.cross_entropy(logits, batch["labels"].to(device)).backward()
+        for step, batch in enumerate(DataLoader(range(ROWS * steps), ROWS, collate_fn=collate), 1):
+            logits = model(batch["input_ids"].to(device), None)["logits"]
+            nn.functional.cross_entropy(logits, batch["labels"].to(device)).backward()
             optimizer.step()
-            each_step()
-    return [(after - before) / 1e6 for before, after in zip(*marks, strict=True)]
+            if step in (steps // 10, steps):
+                gc.collect()
+                ours = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*hfdoctor_nb*")])
+                marks.append((psutil.Process().memory_info().rss, sum(trace.size for trace in ours.traces)))
+    process, objects = ((after - before) / 1e6 for before, after in zip(*marks, strict=True))
+    print(f"over {steps:,} steps the process grew by {process:.2f} MB, hfdoctor's objects by {objects:.2f} MB")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "simgpu")
+    parser.add_argument("--model", choices=("small", "bert"), default="small")
     parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--memory-steps", type=int, default=10_000)
     options = parser.parse_args()
-    stopwatch = Stopwatch()
-    if options.device == "simgpu":
-        stopwatch.leave_out(twins, "download")
-    for run in (under_trainer, in_own_loop, with_own_loss) if options.steps else ():
-        for layers in (1, 24):
-            cost = milliseconds(stopwatch, run, layers, options.steps, options.device)
-            print(
-                f"{run.__name__:14} {layers:2} layers  {cost:.3f} ms a step, {cost / GPU_STEP_MS:.2%} of "
-                f"{GPU_STEP_MS} ms"
-            )
+    torch.set_num_threads(1)
+    if options.rounds:
+        report_times(Small if options.model == "small" else bert, options.device, options.steps, options.rounds)
     if options.memory_steps:
-        process, ours = memory_growth(options.memory_steps, options.device)
-        print(
-            f"over {options.memory_steps:,} steps the process grew by {process:.2f} MB, hfdoctor's objects by "
-            f"{ours:.2f} MB"
-        )
+        report_memory(options.memory_steps, options.device)
 
 
 if __name__ == "__main__":

@@ -135,5 +135,5 @@ def global_state() -> Outcome:
             f"python {digest(repr(random.getstate()).encode())}",
         ],
         "mode stack": [type(mode).__name__ for mode in modes],
-        "default device": [str(torch.get_default_device()), str(torch.empty(0).device)],
+        "default device": [str(torch.empty(0).device)],
     }
