@@ -102,7 +102,10 @@ def variables_for(model, device, steps, folder, ticks):
     clutter = itertools.cycle([1, "text", [1, 2, 3], {"rate": 0.1}, torch.zeros(4), collate])
     return {
         **{f"variable_{number}": next(clutter) for number in range(VARIABLES)},
-        **{"torch": torch, "device": device, "model": model, "trainer": trainer},
+        "torch": torch,
+        "device": device,
+        "model": model,
+        "trainer": trainer,
         "loader": DataLoader(data, ROWS, collate_fn=collate),
         "optimizer": torch.optim.SGD(model.parameters(), lr=1e-9),
         "tick": lambda: ticks.append(time.perf_counter()),

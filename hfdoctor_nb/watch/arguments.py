@@ -12,7 +12,7 @@ from hfdoctor_nb.replay.program import Op
 from hfdoctor_nb.subject.models import is_a
 from hfdoctor_nb.watch.copies import plain_items
 
-CACHE = "past_key_values"
+LEGACY_CACHE = "past_key_values"  # the only name under which a cache may be plain tuples
 MOST_ARRAY_VALUES = 1 << 14
 _SIMPLE = frozenset([int, float, bool, str, type(None), torch.dtype, torch.device, torch.Size])
 
@@ -34,7 +34,7 @@ def _encoded(name: str, value: Any, placeholder: Placeholder) -> Any:
         return None if value.is_nested else placeholder(name, value)
     if kind in _SIMPLE:
         return value
-    if name != CACHE and (items := plain_items(value)) is not None:
+    if name != LEGACY_CACHE and (items := plain_items(value)) is not None:
         encoded = {key: _encoded(f"{name}.{key}", item, placeholder) for key, item in items}
         if issubclass(kind, list | tuple):
             return list(encoded.values()) if issubclass(kind, list) else tuple(encoded.values())
@@ -42,11 +42,20 @@ def _encoded(name: str, value: Any, placeholder: Placeholder) -> Any:
     return value.copy() if issubclass(kind, np.ndarray | np.generic) and value.size <= MOST_ARRAY_VALUES else None
 
 
-def cached_length(kwargs: dict) -> int | None:
-    """How many positions the call's cache holds already. None where only the device could tell."""
-    cache = kwargs.get(CACHE)
-    if cache is None:
-        return 0
+def cache_in(parameters: list[str], args: tuple, kwargs: dict) -> tuple[str, int | None]:
+    """The argument that holds a cache, and the positions in it, which are None where only the device could tell.
+
+    A cache is known by its class, since its name differs between versions of transformers.
+    """
+    for name, value in (*zip(parameters, args, strict=False), *kwargs.items()):
+        if type(value) is torch.Tensor or type(value) in _SIMPLE:
+            continue
+        if name == LEGACY_CACHE or is_a(value, "Cache"):
+            return name, _length_of(value)
+    return "", 0
+
+
+def _length_of(cache: Any) -> int | None:
     if type(cache) in (tuple, list):
         first = cache[0][0] if cache and type(cache[0]) in (tuple, list) and cache[0] else None
         return first.shape[-2] if isinstance(first, torch.Tensor) and first.dim() == 4 else None

@@ -41,7 +41,8 @@ class Journal:
         """A call outside a Trainer. None if it has no tensors, or the device is dead."""
         call, tensors = _call_and_tensors(known, args, kwargs)
         if (step := self._add(model, known, tensors, torch.is_grad_enabled())) is not None:
-            step.call, step.cached = call, arguments.cached_length(kwargs) or 0
+            step.cache_argument, cached = arguments.cache_in(known.parameters, args, kwargs)
+            step.call, step.cached = call, cached or 0
         return step
 
     def add_batch(self, trainer: Any, prepared: Any, given: Any) -> Step | None:

@@ -131,7 +131,7 @@ class Recorder:
         """A pass needs as many positions as its cache holds and it adds. Counting the passes would not tell."""
         generation = step.generation
         assert generation is not None
-        cached = arguments.cached_length(call.kwargs)
+        _, cached = arguments.cache_in(call.known.parameters, call.args, call.kwargs)
         added = arguments.given_length(call.args, call.kwargs, generation.has_decoder)
         generation.length = max(generation.length, added + (generation.length if cached is None else cached))
         if self._is_guarded(step) and self.guard.inquiry is None:

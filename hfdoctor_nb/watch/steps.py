@@ -41,6 +41,7 @@ class Step:
     trainer: Any = None  # a weak reference
     call: Op | None = None  # None under a Trainer whose model was not seen to be called on the batch's own tensors
     cached: int = 0  # how many positions the cache that came with the call held
+    cache_argument: str = ""
     generation: Generation | None = None
     keeps_loss_ops: bool = False  # True where no `compute_loss` can be replayed to see how the loss is made
     outputs: list[Output] = field(default_factory=list)

@@ -164,18 +164,16 @@ def _generation(offence: Offence, asked: str, setting: str) -> Claim:
 def _behind_cache(offence: Offence, asked: str) -> Claim:
     step, capacity = offence.trial.step, offence.capacity
     assert step is not None
-    given = offence.values.shape[-1] - step.cached
+    given, cache = offence.values.shape[-1] - step.cached, step.cache_argument
     why = (
-        f"Why: the cache (`past_key_values`) already holds {count(step.cached, 'position')}, this call adds "
+        f"Why: the cache (`{cache}`) already holds {count(step.cached, 'position')}, this call adds "
         f"{given:,}, and the model has {capacity}."
     )
-    stop = edit("Stop when the table is full", f"if past_key_values.get_seq_length() >= {capacity}:\n    break")
+    stop = edit("Stop when the table is full", f"if {cache}.get_seq_length() >= {capacity}:\n    break")
     if given == 1:
         return about(offence, "the decoding loop runs off the end of the position table", [asked, why], [stop])
     twice = "If the cache has seen these tokens already, they are counted again at every step."
-    last = edit(
-        "With a cache, pass only the new token", "model(input_ids=input_ids[:, -1:], past_key_values=past_key_values)"
-    )
+    last = edit("With a cache, pass only the new token", f"model(input_ids=input_ids[:, -1:], {cache}={cache})")
     return about(offence, "the cache and the input together are too long", [asked, f"{why} {twice}"], [last, stop])
 
 

@@ -1,4 +1,4 @@
-"""The ways into Dynamo, which traces `Module.__call__` itself wherever a module has hooks or a `__call__` of its own."""
+"""The ways into Dynamo, which traces `Module.__call__` wherever a module has hooks or a `__call__` of its own."""
 
 import torch
 import torch.nn.functional as F
