@@ -1,13 +1,16 @@
 """What watching and guarding add to a step: `python -m benchmarks.overhead [--device cuda]`.
 
-Each loop is typed in a cell of a real shell, among 300 variables, and trains on batches of 32 x 512. It runs in turns
-with and without the extension, and the figure is the median difference in step time, so nothing is left out. Without a
-GPU, put tests/simgpu on PYTHONPATH; its downloads, which are simulated in Python, then count as hfdoctor's time.
+Each loop is typed in a cell of a real shell, among 300 variables, and trains on batches of 32 x 512. Two processes run
+it, with and without the extension. They take turns of a few steps on one core, so that a change in the machine's speed
+hits both. The figure is the median difference in step time, so nothing is left out. With tests/simgpu on PYTHONPATH and
+`--device simgpu`, that device's downloads, which are simulated in Python, count as hfdoctor's time.
 """
 
 import argparse
 import gc
 import itertools
+import multiprocessing
+import os
 import statistics
 import tempfile
 import time
@@ -24,7 +27,8 @@ from transformers import BertConfig, BertForSequenceClassification, Trainer, Tra
 import hfdoctor
 
 ROWS, LENGTH, VOCABULARY, VARIABLES = 32, 512, 100, 300
-WARM_UP = 35  # steps, until the recorder is full and takes no new memory
+TURN = 10  # steps
+WARM_UP = 4  # turns, until the recorder is full and takes no new memory
 BATCH = {
     "input_ids": torch.randint(VOCABULARY, (ROWS, LENGTH)),
     "attention_mask": torch.ones(ROWS, LENGTH, dtype=torch.long),
@@ -41,7 +45,7 @@ OUTSIDE = (
     'torch.nn.functional.cross_entropy(model(batch["input_ids"], batch["attention_mask"])["logits"], batch["labels"])'
 )
 CELLS = {
-    "Trainer": "trainer.train();",
+    "Trainer": "result = trainer.train()",
     "hand-written, the loss in the model": LOOP.format(loss='model(**batch)["loss"]'),
     "hand-written, the loss outside it": LOOP.format(loss=OUTSIDE),
 }
@@ -71,6 +75,9 @@ def bert():
     return model
 
 
+MODELS = {"small": Small, "bert": bert}
+
+
 def collate(rows):
     return {name: values.clone() for name, values in BATCH.items()}
 
@@ -82,13 +89,13 @@ def bare_milliseconds():
         copies = {name: values.numpy().copy() for name, values in BATCH.items()}
         return [(copies[name].min(), copies[name].max()) for name in ("input_ids", "labels")]
 
-    return statistics.median(timeit.repeat(copy_and_check, number=200, repeat=15)) / 200 * 1000
+    return statistics.median(timeit.repeat(copy_and_check, number=20, repeat=5)) / 20 * 1000
 
 
-def variables_for(model, device, steps, folder, ticks):
+def variables_for(model, device, steps, folder, tick):
     class Ticking(Trainer):
         def floating_point_ops(self, inputs):
-            ticks.append(time.perf_counter())
+            tick()
             return 0
 
     quiet = {"report_to": [], "disable_tqdm": True, "save_strategy": "no", "logging_strategy": "no"}
@@ -96,7 +103,7 @@ def variables_for(model, device, steps, folder, ticks):
     args = TrainingArguments(
         folder, per_device_train_batch_size=ROWS, num_train_epochs=1, use_cpu=device == "cpu", **quiet, **plain
     )
-    data = range(ROWS * (WARM_UP + steps))
+    data = range(ROWS * steps)
     trainer = Ticking(model.to(device), args, collate, data)
     trainer.callback_handler.callbacks.pop()  # It prints.
     clutter = itertools.cycle([1, "text", [1, 2, 3], {"rate": 0.1}, torch.zeros(4), collate])
@@ -108,35 +115,54 @@ def variables_for(model, device, steps, folder, ticks):
         "trainer": trainer,
         "loader": DataLoader(data, ROWS, collate_fn=collate),
         "optimizer": torch.optim.SGD(model.parameters(), lr=1e-9),
-        "tick": lambda: ticks.append(time.perf_counter()),
+        "tick": tick,
     }
 
 
-def step_milliseconds(shell, cell, ticks, watched):
+def train_in_turns(line, options, watched):
+    """Runs each cell. After every turn it sends the median step time, and waits to be told to go on."""
+    torch.set_num_threads(1)
+    shell, ticks = InteractiveShell.instance(), []
+
+    def tick():
+        ticks.append(time.perf_counter())
+        if len(ticks) == TURN:
+            line.send(1000 * statistics.median(later - earlier for earlier, later in itertools.pairwise(ticks)))
+            ticks.clear()
+            line.recv()
+
     if watched:
         shell.run_line_magic("load_ext", "hfdoctor")
-    ticks.clear()
-    shell.run_cell(cell).raise_error()
-    if watched:
-        shell.run_line_magic("unload_ext", "hfdoctor")
-    return 1000 * statistics.median(later - earlier for earlier, later in itertools.pairwise(ticks[WARM_UP:]))
-
-
-def report_times(make_model, device, steps, rounds):
-    shell, ticks = InteractiveShell.instance(), []
-    for name, cell in CELLS.items():
+    line.recv()
+    for cell in CELLS.values():
         with tempfile.TemporaryDirectory() as folder:
-            shell.user_ns.update(variables_for(make_model(), device, steps, folder, ticks))
-            pairs, bare = [], []
-            for number in range(rounds):
-                order = (False, True) if number % 2 else (True, False)
-                pairs.append({watched: step_milliseconds(shell, cell, ticks, watched) for watched in order})
-                bare.append(bare_milliseconds())
-        low, added, high = statistics.quantiles(pair[True] - pair[False] for pair in pairs)
+            steps = TURN * (WARM_UP + options.turns)
+            shell.user_ns.update(variables_for(MODELS[options.model](), options.device, steps, folder, tick))
+            shell.run_cell(cell).raise_error()
+
+
+def report_times(options):
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    context, lines = multiprocessing.get_context("spawn"), []
+    for watched in (False, True):
+        ours, theirs = context.Pipe()
+        context.Process(target=train_in_turns, args=(theirs, options, watched), daemon=True).start()
+        theirs.close()
+        lines.append(ours)
+
+    def turn_of(line):
+        line.send(None)
+        return line.recv()
+
+    for name in CELLS:
+        turns = [(*map(turn_of, lines), bare_milliseconds()) for _ in range(WARM_UP + options.turns)][WARM_UP:]
+        plain, _, bare = map(statistics.median, zip(*turns, strict=True))
+        added = statistics.median(watched - plain for plain, watched, _ in turns)
+        low, ratio, high = statistics.quantiles((watched - plain) / bare for plain, watched, bare in turns)
         print(
-            f"{make_model.__name__:5} {name:36} adds {added:.3f} ms (quartiles {low:.3f} to {high:.3f}) to "
-            f"{statistics.median(pair[False] for pair in pairs):.2f} ms: "
-            f"{added / statistics.median(bare):.1f} times the bare {statistics.median(bare):.3f} ms"
+            f"{name:36} adds {added:.3f} ms to {plain:.2f} ms: "
+            f"{ratio:.1f} times the bare {bare:.3f} ms (quartiles {low:.1f} to {high:.1f})"
         )
 
 
@@ -160,15 +186,13 @@ def report_memory(steps, device):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "simgpu")
-    parser.add_argument("--model", choices=("small", "bert"), default="small")
-    parser.add_argument("--steps", type=int, default=100)
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--model", choices=MODELS, default="small")
+    parser.add_argument("--turns", type=int, default=200)
     parser.add_argument("--memory-steps", type=int, default=10_000)
     options = parser.parse_args()
-    torch.set_num_threads(1)
-    if options.rounds:
-        report_times(Small if options.model == "small" else bert, options.device, options.steps, options.rounds)
+    if options.turns:
+        report_times(options)
     if options.memory_steps:
         report_memory(options.memory_steps, options.device)
 
