@@ -25,6 +25,7 @@ from torch.utils.data import DataLoader
 from transformers import BertConfig, BertForSequenceClassification, Trainer, TrainingArguments
 
 import hfdoctor
+from hfdoctor_nb.watch import journal
 
 ROWS, LENGTH, VOCABULARY, VARIABLES = 32, 512, 100, 300
 TURN = 10  # steps
@@ -133,6 +134,8 @@ def train_in_turns(line, options, watched):
 
     if watched:
         shell.run_line_magic("load_ext", "hfdoctor")
+    if options.guard_on_cpu:
+        journal._runs_on_device = lambda known, tensors: True
     line.recv()
     for cell in CELLS.values():
         with tempfile.TemporaryDirectory() as folder:
@@ -188,6 +191,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--model", choices=MODELS, default="small")
+    parser.add_argument("--guard-on-cpu", action="store_true", help="screen each batch as if it were on a GPU")
     parser.add_argument("--turns", type=int, default=200)
     parser.add_argument("--memory-steps", type=int, default=10_000)
     options = parser.parse_args()

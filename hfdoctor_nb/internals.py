@@ -87,6 +87,7 @@ CAN_SWAP_DATA = Symbol("torch", "_has_compatible_shallow_copy_type")
 
 # Modes and the dispatcher
 DISPATCH_MODE = Symbol("torch.utils._python_dispatch", "TorchDispatchMode")
+COUNT_DISPATCH_MODES = Symbol("torch", "_C._len_torch_dispatch_stack")
 WITHOUT_DISPATCH_MODES = Symbol("torch.utils._python_dispatch", "_disable_current_modes")
 FUNCTION_MODES = Symbol("torch.overrides", "_get_current_function_mode_stack")
 POP_FUNCTION_MODE = Symbol("torch.overrides", "_pop_mode")
@@ -104,7 +105,7 @@ REMOVE_KERNELS = Attribute("torch", "_destroy")
 SCHEMA = Attribute("torch", "_schema")
 
 # Tracing and compiling
-JIT_TRACING_STATE = Symbol("torch", "_C._get_tracing_state")
+IS_TRACING = Symbol("torch", "_C._is_tracing")
 IN_FUNCTORCH = Symbol("torch", "_C._are_functorch_transforms_active")
 GRAPH_TASK = Symbol("torch", "_C._current_graph_task_id")
 SET_FRAME_HOOK = Symbol("torch", "_C._dynamo.eval_frame.set_eval_frame")

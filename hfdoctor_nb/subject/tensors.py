@@ -28,6 +28,10 @@ class Spec:
         """Of what is kept."""
         return 0 if self.preview is None else self.preview.nbytes
 
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
     @classmethod
     def of(cls, tensor: torch.Tensor, preview: torch.Tensor | None = None) -> Spec:
         return cls(tuple(tensor.shape), tensor.dtype, tensor.requires_grad, preview)

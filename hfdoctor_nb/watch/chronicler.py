@@ -11,13 +11,13 @@ from typing import Any
 import torch
 
 from hfdoctor_nb.subject import trainers
-from hfdoctor_nb.subject.devices import on_device
 from hfdoctor_nb.subject.tensors import Fields, is_integer
 from hfdoctor_nb.subject.weights import can_be_read
 from hfdoctor_nb.watch.history import Run
 from hfdoctor_nb.watch.journal import Journal
 
 MOST_TIED_ROWS = 3
+TRAINER_EVENTS = frozenset({"on_train_begin", "on_pre_optimizer_step", "on_step_end", "on_log", "on_train_end"})
 
 
 class Chronicler:
@@ -69,11 +69,12 @@ class Chronicler:
         run.batch_size, self._cell = size, self._journal.cell
 
     def backward(self, loss: torch.Tensor) -> None:
-        if (run := self._own_loop()) is None or loss.numel() != 1 or type(loss) is not torch.Tensor or loss.is_meta:
+        if (run := self._own_loop()) is None or type(loss) is not torch.Tensor or loss.numel() != 1 or loss.is_meta:
             return
-        log = functools.partial(_log, run)
-        self._journal.unread_loss = (loss.detach(), log) if on_device(loss) else None
-        self._loss = None if on_device(loss) else float(loss.detach())
+        if loss.is_cpu:
+            self._journal.unread_loss, self._loss = None, loss.item()
+        else:
+            self._journal.unread_loss, self._loss = (loss.detach(), functools.partial(_log, run)), None
 
     def optimizer_steps(self, optimizer: Any) -> None:
         if (run := self._own_loop()) is None or (run.optimizer is not None and run.optimizer() is not optimizer):
@@ -91,7 +92,7 @@ class Chronicler:
         if run is None or not run.finished or run.noted or not run.step or (owner := run.owner()) is None:
             return None
         run.noted = True
-        trained = (each for each in (owner.model if run.by_trainer else owner).parameters() if each.requires_grad)
+        trained = (weight for weight in (owner.model if run.by_trainer else owner).parameters() if weight.requires_grad)
         # A NaN gradient reaches every layer, so the smallest weight tells. Few runs log their loss often enough to.
         probe = min(filter(can_be_read, trained), key=torch.numel, default=None)
         if probe is not None:
@@ -104,17 +105,18 @@ class Chronicler:
         steps = self._journal.steps
         if not steps or steps[-1].trainer is not None or steps[-1].cell != self._journal.cell:
             return None
+        if (run := self.run) is not None and not run.by_trainer and self._is_current and run.owner() is not None:
+            return run
         if self._trainers_run is not None or (model := steps[-1].model()) is None:
             return None
-        if self.run is None or self.run.by_trainer or not self._is_current or self.run.owner() is None:
-            self.run, self._cell = Run(model, by_trainer=False), self._journal.cell
-            self.run.finished = True
+        self.run, self._cell = Run(model, by_trainer=False), self._journal.cell
+        self.run.finished = True
         return self.run
 
 
 def longest_in(fields: Fields, rows: tuple[int, ...] | None) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The shape of a batch's largest tensor, and the dataset rows that made it so long."""
-    shape = max((tuple(each.shape) for each in fields.values()), key=math.prod, default=())
+    shape = max((tuple(values.shape) for values in fields.values()), key=math.prod, default=())
     mask: Any = fields.get("attention_mask")
     if not rows or not is_integer(mask) or mask.dim() != 2 or len(mask) != len(rows):
         return shape, ()
@@ -124,7 +126,11 @@ def longest_in(fields: Fields, rows: tuple[int, ...] | None) -> tuple[tuple[int,
 
 
 def _has_no_gradient(groups: list[dict]) -> bool:
-    return all(each.grad is None for group in groups for each in group["params"])
+    for group in groups:
+        for parameter in group["params"]:
+            if parameter.grad is not None:
+                return False
+    return True
 
 
 def _log(run: Run, loss: float) -> None:
@@ -134,8 +140,8 @@ def _log(run: Run, loss: float) -> None:
 
 def _learning_rate(groups: list[dict]) -> float:
     """The largest of the groups' rates. One that lives on the device is not worth a synchronisation."""
-    rates = [group.get("lr") for group in groups]
-    return max((float(rate) if isinstance(rate, int | float) else 1.0 for rate in rates), default=1.0)
+    rates = [float(rate) if isinstance(rate := group.get("lr"), (int, float)) else 1.0 for group in groups]
+    return max(rates) if rates else 1.0
 
 
 def _number(value: Any) -> float | None:

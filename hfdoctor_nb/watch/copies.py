@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections import UserDict
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -90,7 +92,7 @@ def copies_of(tensors: Tensors) -> Fields:
             continue
         room -= part.nbytes
         if part.is_cpu:  # A clone is never pinned, and the user's tensor can still be resized, unlike after `numpy()`.
-            copy = part.clone(memory_format=torch.contiguous_format)
+            copy = part.clone() if part.is_contiguous() else part.contiguous()
             fields[name] = copy if keeps else Spec.of(tensor, copy)
         else:
             fields[name], pending[name] = None, part
@@ -105,30 +107,41 @@ def version_of(tensor: torch.Tensor) -> int | None:
     return None if tensor.is_inference() else internals.VERSION.of(tensor)
 
 
+@dataclass(slots=True)
+class _Upload:
+    reference: weakref.ref
+    version: int | None
+    copy: Any  # a host tensor, a Spec, or None if there was no room
+    size: int
+    origin: Origin | None
+
+
 class Uploads:
     """The host copies of tensors that were seen on their way to the device, for as long as those live."""
 
     def __init__(self) -> None:
-        self._entries: dict[int, tuple[weakref.ref, int | None, Any, Origin | None]] = {}
+        self._entries: dict[int, _Upload] = {}
         self.bytes_held = 0
 
     def add(self, tensor: torch.Tensor, copy: Any, origin: Origin | None) -> None:
         key = id(tensor)
-        self._forget(key)
-        if self.bytes_held + copy.nbytes > MOST_BYTES_HELD:
-            copy = None
-        self._entries[key] = weakref.ref(tensor, lambda _: self._forget(key)), version_of(tensor), copy, origin
-        self.bytes_held += 0 if copy is None else copy.nbytes
+        if key in self._entries:
+            self._forget(key)
+        if self.bytes_held + (size := copy.nbytes) > MOST_BYTES_HELD:
+            copy, size = None, 0
+        reference = weakref.ref(tensor, functools.partial(self._forget, key))
+        self._entries[key] = _Upload(reference, version_of(tensor), copy, size, origin)
+        self.bytes_held += size
 
-    def _forget(self, key: int) -> None:
-        if (entry := self._entries.pop(key, None)) is not None and entry[2] is not None:
-            self.bytes_held -= entry[2].nbytes
+    def _forget(self, key: int, reference: object = None) -> None:
+        if (entry := self._entries.pop(key, None)) is not None:
+            self.bytes_held -= entry.size
 
     def copy_of(self, tensor: torch.Tensor, just_arrived: bool = False) -> Any:
         """The copy or Spec of a tensor, or of a view of one. None if there is none, or it may be out of date."""
         if (entry := self._entries.get(id(tensor))) is not None:
-            is_current = entry[1] == version_of(tensor) and (just_arrived or entry[1] is not None)
-            return entry[2] if is_current else None
+            is_current = entry.version == version_of(tensor) and (just_arrived or entry.version is not None)
+            return entry.copy if is_current else None
         base = internals.VIEW_BASE.of(tensor) if self._entries else None
         if base is None or id(base) not in self._entries or base.dtype != tensor.dtype:
             return None
@@ -140,6 +153,6 @@ class Uploads:
     def origin_of(self, tensors: Iterable[torch.Tensor]) -> Origin | None:
         for tensor in tensors if self._entries else ():
             entry = self._entries.get(id(tensor)) or self._entries.get(id(internals.VIEW_BASE.of(tensor)))
-            if entry is not None and entry[3] is not None:
-                return entry[3]
+            if entry is not None and entry.origin is not None:
+                return entry.origin
         return None

@@ -14,12 +14,12 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from hfdoctor_nb import internals
 from hfdoctor_nb.watch import model_calls
-from hfdoctor_nb.watch.chronicler import Chronicler
+from hfdoctor_nb.watch.chronicler import TRAINER_EVENTS, Chronicler
 from hfdoctor_nb.watch.guard import Stop
 from hfdoctor_nb.watch.kernels import Kernels
 from hfdoctor_nb.watch.patches import Patches, put
-from hfdoctor_nb.watch.recorder import BETWEEN_CALLS, Recorder
-from hfdoctor_nb.watch.wrappers import After, Before, Observer, hidden
+from hfdoctor_nb.watch.recorder import BETWEEN_CALLS, Phase, Recorder
+from hfdoctor_nb.watch.wrappers import After, Before, Observer, Wanted, hidden
 
 _TRAINER, _GENERATION = "transformers.trainer", "transformers.generation.utils"
 
@@ -29,6 +29,7 @@ class Hooks:
         self._observer = Observer(patches)
         self.recorder = Recorder(stop, guarding, lambda ops: kernels.watch(ops))
         self.chronicler = Chronicler(self.recorder.journal)
+        self._between_calls = hidden(lambda args=(): self.recorder.phase in BETWEEN_CALLS)
         kernels = Kernels(patches, self._observer, self.recorder.wants_op, self.recorder.op_begins)
         for module, capability, attach in (
             ("torch", "the calls of a model", self._watch_model_calls),
@@ -49,15 +50,18 @@ class Hooks:
         if self._between_calls():
             self._observer.tell("the last step", self.recorder.rest)
 
-    def _between_calls(self) -> bool:
-        return self.recorder.phase in BETWEEN_CALLS
-
     def _observe(
-        self, capability: str, undo: ExitStack, owner: Any, name: str, before: Before | None, after: After | None
+        self,
+        capability: str,
+        undo: ExitStack,
+        owner: Any,
+        name: str,
+        before: Before | None,
+        after: After | None,
+        wanted: Wanted | None = None,
     ) -> None:
-        put(
-            undo, owner, name, self._observer.wrap(capability, getattr(owner, name), before, after, self._between_calls)
-        )
+        wrapper = self._observer.wrap(capability, getattr(owner, name), before, after, wanted or self._between_calls)
+        put(undo, owner, name, wrapper)
 
     def _watch_model_calls(self, capability: str, undo: ExitStack) -> None:
         model_calls.attach(undo, capability, self._observer, self.recorder)
@@ -66,7 +70,8 @@ class Hooks:
         loaders, rest = self.recorder.loaders, self.recorder.rest
 
         def batch_fetched(batch: Any, args: tuple) -> None:
-            rest()  # A collator may have called a model.
+            if self.recorder.phase is not Phase.IDLE:  # A collator has called a model.
+                rest()
             loaders.batch_fetched(batch, args)
 
         for symbol, before, after in (
@@ -111,9 +116,14 @@ class Hooks:
             self.recorder.rest()
             self.chronicler.trainer_event(handler, event, arguments, state, details)
 
+        @hidden
+        def matters(args: tuple) -> bool:
+            phase = self.recorder.phase
+            return len(args) > 3 and (args[1] in TRAINER_EVENTS if phase is Phase.IDLE else phase in BETWEEN_CALLS)
+
         module = sys.modules[_TRAINER]
         self._observe(capability, undo, module.Trainer, "train", self.chronicler.train_called, None)
-        self._observe(capability, undo, module.CallbackHandler, "call_event", event_begins, None)
+        self._observe(capability, undo, module.CallbackHandler, "call_event", event_begins, None, matters)
 
     def _watch_generation(self, capability: str, undo: ExitStack) -> None:
         begins, ends = self.recorder.generation_begins, self.recorder.rest

@@ -72,10 +72,13 @@ class Journal:
         given: set[str | None] = set()
 
         def placeholder(name: str, tensor: torch.Tensor) -> Any:
-            if not tensor.dim() and name not in step.fields:  # such as `num_items_in_batch`
+            if name not in step.fields and not tensor.dim():  # such as `num_items_in_batch`
                 return Spec.of(tensor)
             copy = self.uploads.copy_of(tensor, just_arrived=True)
-            candidates = (name, *step.fields) if copy is not None else ()
+            if copy is not None and step.fields.get(name) is copy:
+                given.add(name)
+                return Input(name)
+            candidates = step.fields if copy is not None else ()
             given.add(field := next((field for field in candidates if step.fields.get(field) is copy), None))
             return Input(field or name)
 
@@ -98,11 +101,8 @@ class Journal:
             known.cell, known.calls = self.cell, 0
             self.buffers.keep(model)
         known.calls += 1
-        placed = next((tensor for tensor in tensors.values() if not tensor.is_cpu), None)
-        placed = next(model.parameters(), None) if placed is None else placed
-        on_device = placed is not None and is_readable(placed.device)
         origin = self.uploads.origin_of(tensors.values())
-        step = Step(known.reference, fields, training, on_device, known.calls, self.cell, origin)
+        step = Step(known.reference, fields, training, _runs_on_device(known, tensors), known.calls, self.cell, origin)
         if self.steps:
             self._sizes.append(size_in_bytes(self.steps[-1].fields) + self.steps[-1].loss_bytes)
         while len(self.steps) >= MOST_STEPS or sum(self._sizes) > MOST_EARLIER_BYTES:
@@ -116,7 +116,7 @@ class Journal:
         missing = {name: tensors[name] for name, copy in fields.items() if copy is None}
         if not missing:
             return fields
-        waits = any(not tensor.is_cpu for tensor in missing.values())
+        waits = not all(tensor.is_cpu for tensor in missing.values())
         unread, self.unread_loss = self.unread_loss if waits else None, None
         try:
             fresh = copies_of(missing if unread is None else {_LOSS: unread[0], **missing})
@@ -128,7 +128,17 @@ class Journal:
             earlier.may_be_in_flight = False
         for name, copy in fresh.items() if just_arrived else ():
             self.uploads.add(tensors[name], copy, None)
+        if len(missing) == len(fields):
+            return fresh
         return {name: copy for name, known in fields.items() if (copy := fresh.get(name, known)) is not None}
+
+
+def _runs_on_device(known: KnownModel, tensors: Tensors) -> bool:
+    for tensor in tensors.values():
+        if not tensor.is_cpu:
+            return is_readable(tensor.device)
+    weight = known.first_weight()  # A model may move its inputs by itself.
+    return weight is not None and not weight.is_cpu and is_readable(weight.device)
 
 
 def _call_and_tensors(known: KnownModel, args: tuple, kwargs: dict) -> tuple[Op, Tensors]:

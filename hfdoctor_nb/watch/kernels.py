@@ -74,7 +74,7 @@ class Kernels:
 
         def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
             try:
-                if observer.runs_eagerly() and wants(name, threading.get_ident() == observer.thread):
+                if observer.is_watched(in_any_thread=True) and wants(name, threading.get_ident() == observer.thread):
                     observer.tell(CAPABILITY, see, name, args)
                 return redispatch(keys & below, *args, **kwargs)
             except BaseException as error:

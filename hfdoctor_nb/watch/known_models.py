@@ -6,6 +6,7 @@ import weakref
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import torch
 from torch import nn
 
 from hfdoctor_nb.subject import models, trainers
@@ -23,11 +24,21 @@ class KnownModel:
     parameters: list[str]  # of its `forward`
     cell: int = -1
     calls: int = 0  # in that cell
+    _weight_owner: weakref.ref | None = None
     _plans: dict[tuple, Plan] = field(default_factory=dict)
+
+    def first_weight(self) -> torch.Tensor | None:
+        """Without a walk of the model at each step. `swap_tensors` refuses a weight that has a weak reference."""
+        if (owner := self._weight_owner and self._weight_owner()) is None:
+            modules = self.reference().modules()
+            if (owner := next((module for module in modules if models.own_weight(module) is not None), None)) is None:
+                return next(self.reference().parameters(), None)
+            self._weight_owner = weakref.ref(owner)
+        return models.own_weight(owner)
 
     def plan_for(self, fields: Fields, loss_is_outside: bool = False) -> Plan:
         model = self.reference()
-        key = (loss_is_outside, *[(name, values.dtype, len(values.shape)) for name, values in fields.items()])
+        key = (loss_is_outside, *[(name, values.dtype, values.ndim) for name, values in fields.items()])
         plan = self._plans.get(key)
         if plan is None or not plan.is_current(model):
             if len(self._plans) >= MOST_PLANS:

@@ -17,6 +17,7 @@ from hfdoctor_nb.watch.copies import Uploads, copies_of, tensors_in
 from hfdoctor_nb.watch.wrappers import Raised
 
 MOST_BATCHES = 32
+MOST_SENT_BATCHES = 8  # Their copies travel with the tensors on the device, so only the last steps' are looked up here.
 MOST_BYTES = 15 << 20
 
 
@@ -133,14 +134,15 @@ class Loaders:
                 self._uploads.add(tensors[name], copy, origin)
         self.recent.append(fetch := Fetch(origin, fields, id(batch), size_in_bytes(fields)))
         self._bytes_held += fetch.size
-        while len(self.recent) > MOST_BATCHES or self._bytes_held > MOST_BYTES:
+        most = MOST_SENT_BATCHES if self.recent[0].sent else MOST_BATCHES
+        while len(self.recent) > most or self._bytes_held > MOST_BYTES:
             self._bytes_held -= self.recent.popleft().size
 
     def batch_sent(self, moved: Any, args: tuple) -> None:
         """accelerate has put a batch on the device, perhaps many steps before the model will see it."""
         if type(moved) is Raised or not args:
             return
-        fetch = next((fetch for fetch in reversed(self.recent) if fetch.batch_id == id(args[0])), None)
+        fetch = self._fetch_of(args[0])
         if fetch is not None and not fetch.sent:
             fields = fetch.fields
         elif _several_processes():  # There a dispatcher overwrites these tensors with the first process's.
@@ -153,6 +155,12 @@ class Loaders:
         for name, tensor in tensors_in(moved).items():
             if name in fields:
                 self._uploads.add(tensor, fields[name], fetch.origin if fetch else None)
+
+    def _fetch_of(self, batch: Any) -> Fetch | None:
+        for fetch in reversed(self.recent):
+            if fetch.batch_id == id(batch):
+                return fetch
+        return None
 
     def fetch_holding(self, fields: Fields) -> Fetch | None:
         """The newest batch that these tensors are, or are a slice of."""

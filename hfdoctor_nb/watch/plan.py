@@ -65,7 +65,7 @@ class _Length:
     false_suspicions: int = 0
 
     def of(self, fields: Fields) -> int:
-        return max([fields[name].shape[-1] for name in self.names], default=0)
+        return max([fields[name].shape[-1] for name in self.names]) if self.names else 0
 
     def unpadded_of(self, fields: Fields) -> int:
         mask = fields.get("attention_mask")
@@ -128,11 +128,11 @@ class Plan:
 
     def screen(self, fields: Fields, added: int = 0) -> Suspicion | None:
         """`added` counts the positions that the fields do not show: a cache's, or generated ones."""
-        length, out_of_range = self._lengths[False].of(fields), set()
+        length, out_of_range = (rows := self._lengths[False]).of(fields), set()
         for name, span in self._spans.items():
             if type(values := fields[name]) is torch.Tensor and span.strays(values.numpy(), length) is not None:
                 out_of_range.add(name)
-        too_long = self._too_long(fields, added)
+        too_long = self._too_long(fields, added) if self._is_paired or length + added > rows.unpadded else set()
         return Suspicion(out_of_range, too_long, self._untried) if out_of_range or too_long or self._untried else None
 
     def screen_length(self, fields: Fields, added: int) -> Suspicion | None:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Callable
+from threading import get_ident
 from typing import Any, TypeVar
 
-import torch
-from torch.compiler import is_dynamo_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 
 from hfdoctor_nb import internals
 from hfdoctor_nb.errors import BatchError, debugging
@@ -19,6 +18,7 @@ from hfdoctor_nb.watch.patches import Patches
 _UNCOUNTED = " (uncounted, like importlib._bootstrap)"
 
 Before = Callable[[tuple, dict], None]
+Wanted = Callable[[tuple], bool]  # It gets the positional arguments, is `hidden`, and calls no Python function.
 After = Callable[[Any, tuple], None]  # It gets the result, or a `Raised`, and the positional arguments.
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -52,30 +52,34 @@ class Observer:
     """Makes wrappers that tell the recorder of one thread's calls. Raises MissingName if they could not hide."""
 
     def __init__(self, patches: Patches) -> None:
-        self.thread = threading.get_ident()
+        self.thread = get_ident()
         self._patches = patches
         self._no_function_modes = internals.NO_TORCH_FUNCTION.get()
         self._no_dispatch_modes = internals.NO_TORCH_DISPATCH.get()
+        self._count_dispatch_modes = internals.COUNT_DISPATCH_MODES.get()
         frame_hook, in_functorch = internals.frame_hook_probe(), internals.IN_FUNCTORCH.get()
-        graph_task = internals.GRAPH_TASK.get()
+        graph_task, is_tracing = internals.GRAPH_TASK.get(), internals.IS_TRACING.get()
 
-        def runs_eagerly() -> bool:
+        def is_watched(in_any_thread: bool = False) -> bool:
             """Whether this is the user's own work, as against tracing, compiling or a checkpoint's second pass."""
-            if frame_hook() is not None or own_work.active or not patches.active:
+            if not (in_any_thread or get_ident() == self.thread) or own_work.active or not patches.active:
                 return False
-            return not (graph_task() != -1 or in_functorch() or torch.jit.is_tracing() or torch.compiler.is_compiling())
+            return not (
+                frame_hook() is not None or graph_task() != -1 or in_functorch() or is_tracing() or is_compiling()
+            )
 
-        def is_watched() -> bool:
-            return threading.get_ident() == self.thread and runs_eagerly()
-
-        self.runs_eagerly, self.is_watched = hidden(runs_eagerly), hidden(is_watched)
+        self.is_watched = hidden(is_watched)
         internals.skip_when_compiling(drop_own_frames)
 
     def tell(self, capability: str, listener: Callable[..., None], *args: Any) -> None:
         """Call one of the recorder's methods out of sight of the user's modes. Only a BatchError comes out."""
         try:
-            with self._no_function_modes(), self._no_dispatch_modes():
-                listener(*args)
+            with self._no_function_modes():
+                if not self._count_dispatch_modes():  # The second guard costs three times as much as the first.
+                    listener(*args)
+                    return
+                with self._no_dispatch_modes():
+                    listener(*args)
         except BatchError:
             raise
         except Exception as error:
@@ -87,7 +91,7 @@ class Observer:
         original: Callable[..., Any],
         before: Before | None = None,
         after: After | None = None,
-        wanted: Callable[[], bool] | None = None,
+        wanted: Wanted | None = None,
     ) -> Callable[..., Any]:
         """`after` follows `before` whatever happens between them. Neither is told of a call that is not `wanted`."""
         is_watched, tell = self.is_watched, self.tell
@@ -96,7 +100,7 @@ class Observer:
             if is_dynamo_compiling():
                 return original(*args, **kwargs)
             try:
-                if not is_watched() or (wanted is not None and not wanted()):
+                if (wanted is not None and not wanted(args)) or not is_watched():
                     return original(*args, **kwargs)
                 result = None
                 try:

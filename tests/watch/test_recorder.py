@@ -17,10 +17,10 @@ def held_bytes():
     from hfdoctor_nb.session import session
 
     recorder = session.watcher.hooks.recorder
-    batches = [each.fields for each in (*recorder.steps, *recorder.loaders.recent)]
+    batches = [each.fields for each in (*recorder.journal.steps, *recorder.loaders.recent)]
     kept = [getattr(value, "preview", value) for fields in batches for value in fields.values()]
     storages = {each.untyped_storage().data_ptr(): each.untyped_storage().nbytes() for each in kept if each is not None}
-    return sum(storages.values()) + recorder.twins.bytes_held
+    return sum(storages.values()) + recorder.journal.uploads.bytes_held
 
 
 def test_the_recorder_stays_under_64_mb_with_the_largest_batches():
@@ -113,7 +113,7 @@ def test_replicas_that_run_in_threads_are_left_alone_and_the_whole_batch_is_reco
 
     tiny.notebook()
     assert len(Parallel(tiny.classifier())(torch.full((6, 3), 5))) == 2
-    assert [step.fields["input_ids"].shape for step in session.watcher.hooks.recorder.steps] == [(6, 3)]
+    assert [step.fields["input_ids"].shape for step in session.watcher.hooks.recorder.journal.steps] == [(6, 3)]
 
 
 COMPILED = {
