@@ -250,8 +250,7 @@ class Evidence:
 
     def _as_recorded(self, step: Step) -> Program:
         fetch, run = self.record.fetches.get(step), self.record.run
-        one_hot_raised = bool(self.error_says("Class values must be"))
-        return with_own_loss(step, fetch.fields if fetch else {}, one_hot_raised, run is not None and run.went_nan)
+        return with_own_loss(step, fetch.fields if fetch else {}, self.incident, run is not None and run.went_nan)
 
     def _try_as_trainer(self, step: Step) -> Trial | None:
         """By the Trainer's own `compute_loss`, unless the recorded call shows as much."""

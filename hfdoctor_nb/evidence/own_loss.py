@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import linecache
+import re
 from collections.abc import Iterator
 
 import torch
+import torch.nn.functional as F
 
-from hfdoctor_nb.replay.losses import Loss, Reading, any_loss
+from hfdoctor_nb.evidence.incident import Incident
+from hfdoctor_nb.replay.losses import Loss, RaisedLoss, Reading, any_loss
 from hfdoctor_nb.replay.program import Input, Op, Program, Result
 from hfdoctor_nb.subject import limits
 from hfdoctor_nb.subject.tensors import Fields, Spec, is_float, is_integer, outside
@@ -16,23 +19,49 @@ from hfdoctor_nb.watch.loss_ops import LossOp, Output
 from hfdoctor_nb.watch.steps import Step
 
 MOST_VALUES_LEFT_OUT = 4
+_LOSS_NAME = re.compile(r"_loss$|cross_entropy|^kl_div$")
 _LOSSES = ("cross_entropy", "nll_loss", "multi_margin_loss", "bce")
 
 
-def with_own_loss(step: Step, loaded: Fields, one_hot_raised: bool, went_nan: bool) -> Program:
+def with_own_loss(step: Step, loaded: Fields, incident: Incident | None, went_nan: bool) -> Program:
     """`loaded` is the loader's batch, whose labels the model itself may never have been given."""
     call = step.program
     program = dataclasses.replace(call, fields=dict(call.fields), ops=list(call.ops))
     if step.generation is not None or step.cached:
         return program
+    one_hot_raised = incident is not None and incident.says("Class values must be")
     for seen in [*step.loss_ops, *(_one_hot_of_labels(step, loaded) if one_hot_raised else ())]:
         _add_op(program, seen, step.outputs, loaded)
+    if incident is not None and incident.kind == "other":
+        _add_raised_loss(program, incident, step.outputs, loaded)
     has_own = any(not output.shape for output in step.outputs)
     if went_nan and step.loss_has_graph and program.loss is None and step.outputs and not has_own:
         targets = [Input(_admit(program, key, loaded[key])) for key in _label_keys(loaded) if is_float(loaded[key])]
         program.ops.append(Op(any_loss, (Result(0, step.outputs[0].path), *targets), {}))
         program.loss = Result(len(program.ops) - 1, ())
     return program
+
+
+def _add_raised_loss(program: Program, incident: Incident, outputs: list[Output], loaded: Fields) -> None:
+    """A loss that refuses a type or a shape raises before any kernel runs, so it is known only from its frame."""
+    frame = incident.frames[-1] if incident.frames else None
+    if frame is None or frame.f_globals is not vars(F) or not _LOSS_NAME.search(name := frame.f_code.co_name):
+        return
+    scores, target = frame.f_locals.get("input"), frame.f_locals.get("target")
+    if not (isinstance(scores, torch.Tensor) and isinstance(target, torch.Tensor)):
+        return
+    fields = {**loaded, **program.fields}
+    output = next((output for output in outputs if torch.Size(output.shape).numel() == scores.numel()), None)
+    if output is None:
+        return
+    for key in _label_keys(fields):
+        values = fields[key]
+        if isinstance(values, torch.Tensor) and (values.dtype, values.numel()) == (target.dtype, target.numel()):
+            pairs = ((scores.shape, output.shape), (target.shape, values.shape))
+            loss = RaisedLoss(name, *(None if given == own else tuple(given) for given, own in pairs))
+            program.ops.append(Op(loss, (Result(0, output.path), Input(_admit(program, key, values))), {}))
+            program.loss = Result(len(program.ops) - 1, ())
+            return
 
 
 def _one_hot_of_labels(step: Step, loaded: Fields) -> Iterator[LossOp]:

@@ -62,6 +62,22 @@ class Loss:
         return scores if self.maker == "linear" else scores * 1
 
 
+@dataclass(frozen=True)
+class RaisedLoss:
+    """A loss of `torch.nn.functional` that refused its operands. A shape is None where it is the source's own."""
+
+    name: str
+    scores_shape: tuple[int, ...] | None
+    target_shape: tuple[int, ...] | None
+
+    def __call__(self, output: torch.Tensor, field: torch.Tensor) -> torch.Tensor:
+        return getattr(F, self.name)(_shaped(output, self.scores_shape), _shaped(field, self.target_shape))
+
+
+def _shaped(tensor: torch.Tensor, shape: tuple[int, ...] | None) -> torch.Tensor:
+    return tensor if shape is None else tensor.reshape(-1, *shape[1:])
+
+
 def any_loss(*operands: torch.Tensor) -> torch.Tensor:
     """Stands for a loss of which no op was seen. A NaN in any operand reaches it."""
     return torch.stack([operand.float().sum() for operand in operands]).sum()

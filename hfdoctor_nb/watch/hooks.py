@@ -100,8 +100,8 @@ class Hooks:
         undo.callback(register_optimizer_step_pre_hook(step_hook).remove)
 
     def _watch_uploads(self, capability: str, undo: ExitStack) -> None:
-        send = internals.SEND_TO_DEVICE
-        self._observe(capability, undo, send.owner, send.name, None, self.recorder.loaders.batch_sent)
+        send, loaders = internals.SEND_TO_DEVICE, self.recorder.loaders
+        self._observe(capability, undo, send.owner, send.name, loaders.batch_leaves, loaders.batch_sent)
 
     def _watch_trainers_batches(self, capability: str, undo: ExitStack) -> None:
         # Not `training_step`, `compute_loss` or the loop: Unsloth rewrites those from their source.

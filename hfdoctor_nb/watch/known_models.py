@@ -30,9 +30,10 @@ class KnownModel:
     def first_weight(self) -> torch.Tensor | None:
         """Without a walk of the model at each step. `swap_tensors` refuses a weight that has a weak reference."""
         if (owner := self._weight_owner and self._weight_owner()) is None:
-            modules = self.reference().modules()
+            model: Any = self.reference()
+            modules = model.modules()
             if (owner := next((module for module in modules if models.own_weight(module) is not None), None)) is None:
-                return next(self.reference().parameters(), None)
+                return next(model.parameters(), None)
             self._weight_owner = weakref.ref(owner)
         return models.own_weight(owner)
 

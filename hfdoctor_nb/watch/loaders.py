@@ -89,6 +89,7 @@ class Loaders:
         self._uploads = uploads
         self._passes: weakref.WeakKeyDictionary[Any, _Pass] = weakref.WeakKeyDictionary()
         self._bytes_held = 0
+        self._leaving: tuple[Fields, Fetch | None] = {}, None
         self.recent: deque[Fetch] = deque()
         self.failed: Origin | None = None  # the batch that a dataset or collator raised on
 
@@ -138,18 +139,19 @@ class Loaders:
         while len(self.recent) > most or self._bytes_held > MOST_BYTES:
             self._bytes_held -= self.recent.popleft().size
 
-    def batch_sent(self, moved: Any, args: tuple) -> None:
-        """accelerate has put a batch on the device, perhaps many steps before the model will see it."""
-        if type(moved) is Raised or not args:
-            return
-        fetch = self._fetch_of(args[0])
+    def batch_leaves(self, args: tuple, kwargs: dict) -> None:
+        """accelerate is about to put a batch on the device. A `BatchEncoding` then loses its host tensors."""
+        fetch = self._fetch_of(args[0]) if args else None
         if fetch is not None and not fetch.sent:
-            fields = fetch.fields
-        elif _several_processes():  # There a dispatcher overwrites these tensors with the first process's.
-            return
-        else:  # A dispatcher sends a copy of what its loader yielded.
+            self._leaving = fetch.fields, fetch
+        elif args and not _several_processes():  # There a dispatcher overwrites these with the first process's.
+            # A dispatcher sends a copy of what its loader yielded.
             fields = copies_of({name: tensor for name, tensor in tensors_in(args[0]).items() if tensor.is_cpu})
-            fetch = self.fetch_holding(fields)
+            self._leaving = fields, self.fetch_holding(fields)
+
+    def batch_sent(self, moved: Any, args: tuple) -> None:
+        """It has arrived, perhaps many steps before the model will see it."""
+        (fields, fetch), self._leaving = self._leaving, ({}, None)
         if fetch is not None:
             fetch.sent = True
         for name, tensor in tensors_in(moved).items():

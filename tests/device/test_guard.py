@@ -151,24 +151,39 @@ def test_the_weights_are_the_same_to_the_bit_with_the_extension_on_and_off(devic
     assert shell.report().checked and tiny.same_weights(without, tiny.weights_of(shell.user_ns["model"]))
 
 
+OWN_LOSS = """
+class Weighted(tiny.Trainer):
+    def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
+        labels = inputs.pop("labels")
+        return F.cross_entropy(model(**inputs).logits, labels)
+"""
+STEPS_OF_A_LOOP = """
+model = tiny.classifier().to(DEVICE)
+for batch in tiny.loader(tiny.dataset(4 * steps)):
+    batch = batch.to(DEVICE)
+    {}.backward()
+"""
+STREAM = "tiny.dataset().remove_columns('text').to_iterable_dataset()"
+ADDED_SYNCS_A_STEP = {
+    "tiny.trainer(tiny.classifier(), tiny.dataset(), max_steps=steps, gradient_accumulation_steps=2).train()": 0,
+    f"tiny.trainer(tiny.classifier(), {STREAM}, max_steps=steps).train()": 0,
+    OWN_LOSS + "tiny.trainer(tiny.classifier(), tiny.dataset(), Weighted, max_steps=steps).train()": 0,
+    "tiny.gpt2().to(DEVICE).generate(torch.full((1, 4), 5).to(DEVICE), max_new_tokens=steps)": 0,
+    STEPS_OF_A_LOOP.format("model(**batch).loss"): 1,
+    STEPS_OF_A_LOOP.format("F.cross_entropy(model(batch.input_ids).logits, batch.labels)"): 2,
+}
+
+
 @pytest.mark.parametrize("device", ["simgpu"])  # Only it counts them.
-def test_watching_adds_no_sync_under_a_trainer_and_one_for_each_call_elsewhere(device):
-    stream = "data = tiny.dataset().remove_columns('text').to_iterable_dataset()\n"
-    cells = {
-        "tiny.trainer(tiny.classifier(), tiny.dataset(), gradient_accumulation_steps=2).train()": 0,
-        stream + "tiny.trainer(tiny.classifier(), data, max_steps=6).train()": 0,
-        MENDS_LABELS: 0,
-        tiny.loop_set_up() + tiny.LOOP: 6,
-        "tiny.gpt2().to(DEVICE).generate(torch.full((1, 4), 5).to(DEVICE), max_new_tokens=5)": 1,
-    }
+def test_a_step_waits_for_the_device_only_in_a_hand_written_loop(device):
     shell = tiny.notebook(device=device, extension=False)
 
-    def syncs(cell):
+    def syncs(cell, steps):
         before = torch.simgpu.context.syncs
-        shell.must_run("torch.manual_seed(0)\n" + cell)
+        shell.must_run(f"torch.manual_seed(0)\nsteps = {steps}\n{cell}")
         return torch.simgpu.context.syncs - before
 
-    without = {cell: syncs(cell) for cell in cells}
+    without = {cell: syncs(cell, 3) - syncs(cell, 2) for cell in ADDED_SYNCS_A_STEP}
     shell.must_run("%load_ext hfdoctor")
-    added = [syncs(cell) - without[cell] for cell in cells]
-    assert added == list(cells.values()), added
+    added = [syncs(cell, 3) - syncs(cell, 2) - without[cell] for cell in ADDED_SYNCS_A_STEP]
+    assert added == list(ADDED_SYNCS_A_STEP.values()), added

@@ -8,6 +8,7 @@ import pytest
 import torch
 from torch import nn
 
+from hfdoctor_nb.isolation.parts import isolated
 from tests.replay.helpers import VOCABULARY, Sketch, replayed, text_batch, tiny_llama
 
 
@@ -67,10 +68,10 @@ def test_hooks_that_collect_get_nothing_from_a_replay_and_still_work_afterwards(
     model.model.embed_tokens.register_forward_hook(lambda module, args, output: outputs.append(output))
     model.lm_head.register_forward_pre_hook(lambda module, args: inputs.append(args[0]))
 
-    assert replayed(model, **text_batch()).completed
+    assert isolated(lambda: replayed(model, **text_batch()).completed)
     assert (outputs, inputs) == ([], [])
     model(**text_batch())
-    assert [type(each) for each in outputs + inputs] == [torch.Tensor] * 3
+    assert [type(tensor) for tensor in outputs + inputs] == [torch.Tensor] * 3
 
 
 @pytest.mark.any_stack
