@@ -83,6 +83,7 @@ FORWARD_HOOKS = Attribute("torch", "_forward_hooks")
 VIEW_BASE = Attribute("torch", "_base")
 VERSION = Attribute("torch", "_version")
 MAKE_WRAPPER_SUBCLASS = Symbol("torch", "Tensor._make_wrapper_subclass")
+REFUSE_POINTER = Symbol("torch", "_C._set_throw_on_mutable_data_ptr")
 CAN_SWAP_DATA = Symbol("torch", "_has_compatible_shallow_copy_type")
 
 # Modes and the dispatcher

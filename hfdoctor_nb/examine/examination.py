@@ -198,8 +198,10 @@ def _checked(evidence: Evidence, found: list[Verdict]) -> tuple[str, ...]:
         for each in evidence.trials
         if each.outcome.error and not any(fault.replayed for fault in each.outcome.faults)
     ]
-    if stopped and (stopped[0].faults or not any(each.claim.severity == "error" for each in found)):
-        evidence.skip(f"the whole replay, so ranges were checked directly ({stopped[0].error})")
+    # An error of the model's own is most often the one that a finding already explains.
+    explained = any(verdict.claim.severity == "error" for verdict in found)
+    if unexplained := [outcome for outcome in stopped if outcome.error_is_ours or outcome.faults or not explained]:
+        evidence.skip(f"the whole replay, so ranges were checked directly ({unexplained[0].error})")
     for reader in evidence.training_readers:
         survey, name, size = reader.survey_of(reader.batch_source), reader.split.name, reader.split.size
         checked.append(f"{'all' if survey.complete else 'only'} {count(survey.rows_read, f'{name} row')}")

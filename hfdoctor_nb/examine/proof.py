@@ -12,7 +12,7 @@ from hfdoctor_nb.fixes import rerun
 from hfdoctor_nb.fixes.cast import Cast
 from hfdoctor_nb.fixes.rehearsal import rehearse
 from hfdoctor_nb.fixes.remedy import Remedy, names_needed
-from hfdoctor_nb.isolation.parts import isolated
+from hfdoctor_nb.isolation.parts import comes_from_isolation, isolated
 from hfdoctor_nb.replay.program import TrainerProgram
 from hfdoctor_nb.replay.weightless import replay
 from hfdoctor_nb.report import Fix
@@ -49,8 +49,10 @@ def _works(remedy: Remedy, verdict: Verdict, evidence: Evidence) -> bool:
         return isolated(lambda: _cures(remedy, verdict, evidence, loop), seconds=evidence.seconds_for_users_code)
     except CannotCheck as error:
         evidence.skip(f"a trial of the fix “{remedy.title}” ({error})")
-    except Exception:
-        if debugging():
+    except Exception as error:
+        if reason := comes_from_isolation(error):
+            evidence.skip(f"a trial of the fix “{remedy.title}” ({reason})")
+        elif debugging():
             raise
     return False
 

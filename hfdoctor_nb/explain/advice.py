@@ -90,7 +90,7 @@ def _meaning(sighting: Sighting, raised: Sighting | None) -> list[str]:
             "That goes to standard error, and Colab leaves it out of the cell."
         )
     if signature.source == "kernel" and raised and raised.signature.fault is faults.LIBRARY_ERROR:
-        sentences.append("The cuBLAS or cuDNN error is a consequence of it.")
+        sentences.append("The cuBLAS, cuDNN or NCCL error is a consequence of it.")
     if sighting.value is not None:
         sentences.append(f"The value was {sighting.value}.")
     if sighting.limit is not None:

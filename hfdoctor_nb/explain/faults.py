@@ -100,7 +100,7 @@ DEVICE_ASSERT = Fault(
 )
 LIBRARY_ERROR = Fault(
     "gpu-library-error",
-    "cuBLAS or cuDNN failed, which may hide an earlier error",
+    "cuBLAS, cuDNN or NCCL failed, which may hide an earlier error",
     (
         "An earlier kernel met an index out of range: a token id, a position or a label.",
         "The GPU ran out of memory. If so, a smaller batch gets further.",

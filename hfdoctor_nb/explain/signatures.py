@@ -109,6 +109,8 @@ MESSAGES = (
     _message(r"device-side assert triggered", faults.DEVICE_ASSERT, source="late"),
     _message(r"CUBLAS_STATUS_(?!SUCCESS)", faults.LIBRARY_ERROR, source="late"),
     _message(r"CUDNN_STATUS_(?!SUCCESS)", faults.LIBRARY_ERROR, source="late"),
+    _message(r"NCCL [Ee]rror[^\n]{0,200}?unhandled cuda error", faults.LIBRARY_ERROR, source="late"),
+    _message(r"ncclUnhandledCudaError", faults.LIBRARY_ERROR, source="late"),
     _message(r"HSA_STATUS_ERROR_EXCEPTION", faults.KERNEL_ABORT, source="late"),
     _message(r"unspecified launch failure", faults.KERNEL_ABORT, source="late"),
 )

@@ -127,6 +127,9 @@ def _be_child(work: Callable[[], Any], parent: Connection, scratch: str) -> NoRe
     global _parent
     try:
         gc.freeze()  # Freeing an inherited device tensor would call the driver.
+        # Ctrl-C then reaches only the parent, which ends the group. A child's own children must stay in that group.
+        if not in_child():
+            os.setpgid(0, 0)
         _parent, tempfile.tempdir = parent, scratch
         try:
             sever(keep=parent.fileno())

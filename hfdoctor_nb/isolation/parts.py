@@ -101,7 +101,10 @@ def users_code(part: str) -> Iterator[None]:
         stack.callback(np.random.set_state, np.random.get_state())
         stack.callback(torch.set_rng_state, torch.get_rng_state())
         stack.enter_context(_silenced())
-        yield
+        try:
+            yield
+        except SystemExit:  # Passed on, it would end the user's own process.
+            raise abandon("it called `sys.exit`") from None
 
 
 def parts_run_here() -> list[str]:

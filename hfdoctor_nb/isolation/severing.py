@@ -16,7 +16,6 @@ _PR_SET_PDEATHSIG = 1
 
 def sever(keep: int) -> None:
     """`keep` is the one descriptor that stays connected."""
-    os.setpgid(0, 0)  # Ctrl-C then reaches only the parent, which ends the child.
     _end_with_parent()
     _forget_signal_handlers()
     _silence_streams()

@@ -5,17 +5,19 @@ They claim to be on the CPU. On `meta`, a model's own `labels.to(logits.device)`
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 import torch
 
 from hfdoctor_nb import internals
-from hfdoctor_nb.errors import CannotCheck
+from hfdoctor_nb.errors import CannotCheck, message_of
 from hfdoctor_nb.subject.tensors import replace
 
 MOST_LAYOUTS_KEPT = 20_000
 NO_POINTER = "the model calls a kernel of its own, which needs real weights"
+_POINTER_REFUSED = re.compile(r"access (the )?data pointer")
 
 
 class NotReplayable(CannotCheck):
@@ -38,9 +40,11 @@ class Ghost(torch.Tensor):
     @staticmethod
     def __new__(cls: type, layout: Layout) -> Any:
         offset = None if layout.strides is None else layout.offset
-        return internals.MAKE_WRAPPER_SUBCLASS(
+        ghost = internals.MAKE_WRAPPER_SUBCLASS(
             cls, layout.shape, strides=layout.strides, storage_offset=offset, dtype=layout.dtype, device="cpu"
         )
+        internals.REFUSE_POINTER(ghost)  # DLPack and C++ extensions ask for it without calling `data_ptr` below.
+        return ghost
 
     def __init__(self, layout: Layout) -> None:
         pass
@@ -52,6 +56,8 @@ class Ghost(torch.Tensor):
         """torch would answer 0, which Triton takes for a valid pointer and launches a real kernel on."""
         raise NotReplayable(NO_POINTER)
 
+    const_data_ptr = data_ptr
+
     def __deepcopy__(self, memo: dict) -> Any:
         twin = Ghost(layout_of(self)).requires_grad_(self.requires_grad)
         vars(twin).update(vars(self))
@@ -60,6 +66,11 @@ class Ghost(torch.Tensor):
     @classmethod
     def __torch_dispatch__(cls, op: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
         return replace(result_layouts(op, args, kwargs or {}), Layout, Ghost)
+
+
+def wanted_a_pointer(error: Exception) -> bool:
+    """Whether torch raised it because something asked for a ghost's memory."""
+    return isinstance(error, RuntimeError) and _POINTER_REFUSED.search(message_of(error)) is not None
 
 
 def ghost_parameter(shape: tuple[int, ...], dtype: torch.dtype, requires_grad: bool, module: str) -> Any:

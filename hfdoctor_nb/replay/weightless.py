@@ -13,7 +13,7 @@ from torch import nn
 from hfdoctor_nb.errors import CannotCheck, debugging, one_line
 from hfdoctor_nb.isolation.parts import MODEL, comes_from_isolation, users_code
 from hfdoctor_nb.isolation.torch_state import bare_torch
-from hfdoctor_nb.replay.ghost import Ghost
+from hfdoctor_nb.replay.ghost import NO_POINTER, Ghost, wanted_a_pointer
 from hfdoctor_nb.replay.lineage import Lineage, lineage_of
 from hfdoctor_nb.replay.outcome import Outcome
 from hfdoctor_nb.replay.probes import attach_probes
@@ -76,7 +76,7 @@ def traced(
         with torch.set_grad_enabled(program.training and tracer.weightless), Redirect(tracer), tracer:
             loss = program.run(model, stage)
     except Exception as error:
-        isolation = comes_from_isolation(error)
+        isolation = NO_POINTER if wanted_a_pointer(error) else comes_from_isolation(error)
         outcome.error = isolation or one_line(error)
         unsupported = isinstance(error, CannotCheck | NotImplementedError | ImportError)
         outcome.error_is_ours = unsupported or outcome.steered or isolation is not None

@@ -20,6 +20,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.evidence.places import place_in
 from hfdoctor_nb.fixes import modelling
@@ -82,7 +83,7 @@ def _smaller_batches(evidence: Evidence, training: bool, size: int) -> Remedy:
     half, steps = max(1, args.per_device_train_batch_size // 2), 2 * args.gradient_accumulation_steps
     code = lines(
         f"{trainer}.args.per_device_train_batch_size, {trainer}.args.gradient_accumulation_steps = {half}, {steps}",
-        f"{trainer}._train_batch_size = {trainer}.args.train_batch_size",
+        f"{trainer}.{internals.TRAIN_BATCH_SIZE} = {trainer}.args.train_batch_size",
     )
     return Remedy(
         "Halve the batch, and accumulate twice as many",

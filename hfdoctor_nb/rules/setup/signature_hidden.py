@@ -18,6 +18,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from hfdoctor_nb import internals
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.fixes import modelling
 from hfdoctor_nb.fixes.remedy import Remedy, edit, lines
@@ -52,9 +53,9 @@ def check(evidence: Evidence) -> Iterator[Claim]:
             inner, variable = modelling.model_name(subject), subject.names.of(subject.model)
             code = lines(
                 f"{variable + ' = ' if variable else ''}{trainer}.model = {trainer}.model_wrapped = {inner}",
-                f"{trainer}.label_names, {trainer}._signature_columns = ['labels'], None"
+                f"{trainer}.label_names, {trainer}.{internals.KEPT_COLUMNS.name} = ['labels'], None"
                 if "labels" in row or "label" in row
-                else f"{trainer}._signature_columns = None",
+                else f"{trainer}.{internals.KEPT_COLUMNS.name} = None",
             )
             lasting = f"Remove the `{wrapper}` wrapper. The Trainer wraps the model itself where that is needed."
             remedy = Remedy("Give the Trainer the model itself", code, lasting=lasting, changes_batches=True)
