@@ -42,7 +42,9 @@ class _Pass:
         if self.rebuilt is None and self._can_be_rebuilt:
             dataset, collator = (part() for part in self._parts)
             if (iterator := self._iterator()) is not None:
-                dataset, collator = internals.ITERATORS_DATASET.of(iterator), internals.ITERATORS_COLLATOR.of(iterator)
+                with suppress(internals.MissingName):
+                    dataset = internals.ITERATORS_DATASET.of(iterator)
+                    collator = internals.ITERATORS_COLLATOR.of(iterator)
             if dataset is not None and collator is not None:
                 self.rebuilt = DataLoader(dataset, self._batch_size, collate_fn=collator)
         return self.rebuilt
