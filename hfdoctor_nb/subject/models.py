@@ -151,7 +151,8 @@ def tables(model: nn.Module) -> dict[str, nn.Module]:
 
 def own_weight(module: nn.Module) -> torch.Tensor | None:
     """Without `module.weight`, which runs a parametrization, and under ZeRO-3 may fetch the weight from the others."""
-    weight = dict.get(vars(module).get(internals.PARAMETERS.name, {}), "weight")
+    weights = vars(module).get(internals.PARAMETERS.name)
+    weight = dict.get(weights, "weight") if isinstance(weights, dict) else None  # TorchScript's are no dict.
     return None if nn.parameter.is_lazy(weight) else weight
 
 
