@@ -101,11 +101,14 @@ KEYS_AFTER = Symbol("torch", "_C._dispatch_keyset_full_after")
 FORCE_KEYS = Symbol("torch", "_C._ForceDispatchKeyGuard")
 INCLUDED_KEYS = Symbol("torch", "_C._dispatch_tls_local_include_set")
 EXCLUDED_KEYS = Symbol("torch", "_C._dispatch_tls_local_exclude_set")
+IS_KEY_INCLUDED = Symbol("torch", "_C._dispatch_tls_is_dispatch_key_included")
 OP_HANDLE = Attribute("torch", "_handle")
 REMOVE_KERNELS = Attribute("torch", "_destroy")
 SCHEMA = Attribute("torch", "_schema")
 
-# Tracing and compiling
+# Tracing, profiling and compiling
+IS_PROFILING = Symbol("torch", "_C._autograd._profiler_enabled")
+RECORD_OPS = Symbol("torch", "_C._autograd._enable_record_function")
 IS_TRACING = Symbol("torch", "_C._is_tracing")
 IN_FUNCTORCH = Symbol("torch", "_C._are_functorch_transforms_active")
 GRAPH_TASK = Symbol("torch", "_C._current_graph_task_id")

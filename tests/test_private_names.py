@@ -62,7 +62,7 @@ def gone(entry):
     name = getattr(entry, field)
     setattr(entry, field, name + GONE)
     if (torch_state := sys.modules.get("hfdoctor_nb.isolation.torch_state")) is not None:
-        torch_state._usual_keys.clear()
+        torch_state._keys_of_a_new_thread.cache_clear()
     try:
         yield name + GONE
     finally:

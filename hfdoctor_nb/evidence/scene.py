@@ -61,9 +61,9 @@ def subject_of_incident(incident: Incident, hooks: Hooks | None, names: Names) -
     # An object whose method was running goes before one that a calling function merely holds.
     nearby = [*(frame.f_locals.get("self") for frame in incident.frames), *incident.nearby]
     running = [
-        each
+        module
         for scope in incident.locals_of(internals.MODULE_CALL_FRAME)
-        if isinstance(each := scope.get("self"), nn.Module)
+        if isinstance(module := scope.get("self"), nn.Module)
     ]
     target = next((each for each in nearby if trainers.is_trainer(each) and trainers.is_built(each)), None)
     target = target or next((each for each in nearby if models.is_a(each, "Pipeline") and "model" in vars(each)), None)

@@ -66,7 +66,7 @@ def _cures(remedy: Remedy, verdict: Verdict, evidence: Evidence, loop: Loop | No
     mended.batch = None if remedy.changes_batches else subject.batch
     after = Evidence(mended, scan_seconds=evidence.scan_seconds, known_loop=loop)
     after.rows_to_try = _failing_rows(verdict, evidence, after)
-    if any(each.claim.severity == "error" or each.rule is verdict.rule for each in verdicts(after)):
+    if any(left.claim.severity == "error" or left.rule is verdict.rule for left in verdicts(after)):
         return False
     outcomes = [trial.outcome for trial in after.trials]
     trial = verdict.claim.trial or evidence.failure

@@ -10,6 +10,7 @@ import random
 import signal
 import sys
 import tempfile
+import threading
 import time
 import traceback
 import warnings
@@ -64,7 +65,8 @@ def run_in_child(
     with tempfile.TemporaryDirectory(prefix="hfdoctor-", ignore_cleanup_errors=True) as scratch:
         try:
             _lent.update(added)
-            child = _fork(lambda: _be_child(work, theirs, scratch))
+            with _interrupts_held_back():
+                child = _fork(lambda: _be_child(work, theirs, scratch))
             theirs.close()
             return _attend(child, ours, seconds, waiting)
         finally:
@@ -103,6 +105,22 @@ def _fork(be_child: Callable[[], NoReturn]) -> int:
     except OSError as error:
         raise ForkFailed(one_line(error)) from None
     return child
+
+
+@contextmanager
+def _interrupts_held_back() -> Iterator[None]:
+    """Python swallows a Ctrl-C that lands in a library's handler for forks, and `logging` then keeps its lock."""
+    handler, arrived = signal.getsignal(signal.SIGINT), []
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *details: arrived.append(details))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if arrived:
+            handler(*arrived[0])
 
 
 @contextmanager

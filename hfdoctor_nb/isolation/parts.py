@@ -116,10 +116,18 @@ def comes_from_isolation(error: BaseException) -> str | None:
     """Why the user's code raised, if the reason is the process that it ran in and not the code itself."""
     if isinstance(error, RuntimeError) and _DEVICE_REFUSED.search(message_of(error)):
         return NEEDS_DEVICE
-    cut = isinstance(error, ConnectionError | EOFError) or getattr(error, "errno", None) == errno.EBADF
-    if in_child() and (cut or (not isinstance(error, LookupError) and _CONNECTION_CUT.search(message_of(error)))):
+    if in_child() and _lost_a_connection(error):
         return f"it uses a connection or an open file of your own process: {one_line(error)}"
     return None
+
+
+def _lost_a_connection(error: BaseException) -> bool:
+    if isinstance(error, ConnectionError) or getattr(error, "errno", None) == errno.EBADF:
+        return True
+    if isinstance(error, EOFError):  # `multiprocessing` raises it bare, and a truncated file says what ran out.
+        return not error.args
+    from_a_client = isinstance(error, OSError) or type(error).__module__ != "builtins"
+    return from_a_client and _CONNECTION_CUT.search(message_of(error)) is not None
 
 
 def abandon(reason: str) -> Abandoned:

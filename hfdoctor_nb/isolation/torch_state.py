@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,8 +12,6 @@ import torch
 
 from hfdoctor_nb import internals
 from hfdoctor_nb.internals import MissingName
-
-_usual_keys: list[Any] = []
 
 
 @contextmanager
@@ -36,9 +35,8 @@ def bare_torch() -> Iterator[None]:
         yield
 
 
-def _keys_of_a_new_thread() -> list[Any]:
+@functools.cache  # One examination asks at each replay.
+def _keys_of_a_new_thread() -> tuple[Any, Any]:
     """The dispatch keys that are included and excluded by default, which torch tells in no other way."""
-    if not _usual_keys:
-        with ThreadPoolExecutor(1) as thread:
-            _usual_keys[:] = thread.submit(lambda: (internals.INCLUDED_KEYS(), internals.EXCLUDED_KEYS())).result()
-    return _usual_keys
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(lambda: (internals.INCLUDED_KEYS(), internals.EXCLUDED_KEYS())).result()

@@ -22,8 +22,7 @@ def is_readable(device: torch.device) -> bool:
 
 def can_read_now(device: torch.device) -> bool:
     """Not while a CUDA graph is captured, which a read would break."""
-    kind = device.type
-    return not torch.cuda.is_current_stream_capturing() if kind == "cuda" else kind not in ("cpu", "meta", *_LAZY)
+    return not torch.cuda.is_current_stream_capturing() if device.type == "cuda" else is_readable(device)
 
 
 def default_device() -> torch.device | None:
@@ -58,14 +57,14 @@ def is_dead(devices: Iterable[torch.device]) -> bool:
 
 
 def queue_download(tensor: torch.Tensor) -> torch.Tensor:
-    """Start a copy to ordinary host memory. It holds the values only after the device's next synchronisation."""
+    """Start a copy to ordinary host memory. It may hold the values only after the device's next synchronisation."""
     return torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(tensor, non_blocking=True)
 
 
 def download(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
     """Host copies, for the price of one synchronisation of each device. Raises RuntimeError on a dead one."""
     copies = []
-    last_on = {tensor.device: place for place, tensor in enumerate(tensors)}.values()
+    last_on = {tensor.device: place for place, tensor in enumerate(tensors) if tensor.numel()}.values()
     for place, tensor in enumerate(tensors):
         # Never pinned memory: freeing that on a dead device aborts the process.
         copy = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -31,14 +31,21 @@ def is_a(thing: Any, *class_names: str) -> bool:
     return any(base.__name__ in class_names for base in type(thing).__mro__)
 
 
-@functools.lru_cache(maxsize=256)
-def _wrapper_attribute(kind: type) -> str | None:
-    return next((WRAPPERS[base.__name__] for base in kind.__mro__ if base.__name__ in WRAPPERS), None)
+def modules_in(model: nn.Module) -> Iterator[nn.Module]:
+    """A class of the user's may have put something else under the name `modules`."""
+    return (module for _, module in model.named_modules())
+
+
+def weights_in(model: nn.Module) -> Iterator[nn.Parameter]:
+    """A class of the user's may override `parameters`, to give an optimizer only some."""
+    return (weight for _, weight in nn.Module.named_parameters(model))
 
 
 def wrapped_in(module: nn.Module) -> nn.Module | None:
-    attribute = _wrapper_attribute(module.__class__)
-    return None if attribute is None else getattr(module, attribute)
+    for base in module.__class__.__mro__:
+        if base.__name__ in WRAPPERS:
+            return getattr(module, WRAPPERS[base.__name__])
+    return None
 
 
 def unwrap(model: nn.Module) -> nn.Module:
@@ -55,14 +62,14 @@ def own_class(module: nn.Module) -> type:
 
 def is_flattened(model: nn.Module) -> bool:
     """Whether FSDP1 holds the weights. Both FSDPs leave this mark, which shows also from inside the wrapper."""
-    marked = any(internals.IS_UNDER_FSDP in vars(module) for module in model.modules())
-    return marked and not any(is_a(module, "FSDPModule") for module in model.modules())
+    marked = any(internals.IS_UNDER_FSDP in vars(module) for module in modules_in(model))
+    return marked and not any(is_a(module, "FSDPModule") for module in modules_in(model))
 
 
 def is_sharded(model: nn.Module) -> bool:
     """Whether FSDP or ZeRO-3 has spread the weights over several processes."""
-    under_fsdp = any(internals.IS_UNDER_FSDP in vars(module) for module in model.modules())
-    return under_fsdp or any(hasattr(parameter, "ds_shape") for parameter in model.parameters())
+    under_fsdp = any(internals.IS_UNDER_FSDP in vars(module) for module in modules_in(model))
+    return under_fsdp or any(hasattr(parameter, "ds_shape") for parameter in weights_in(model))
 
 
 def is_peft(model: nn.Module) -> bool:
@@ -71,7 +78,7 @@ def is_peft(model: nn.Module) -> bool:
 
 def pretrained_in(model: nn.Module) -> Any:
     """The outermost transformers model in the tree, or None."""
-    return next((module for module in model.modules() if is_a(module, "PreTrainedModel")), None)
+    return next((module for module in modules_in(model) if is_a(module, "PreTrainedModel")), None)
 
 
 def task_model(model: nn.Module) -> Any:
@@ -122,7 +129,7 @@ def is_compiled(model: nn.Module) -> bool:
         is_a(module, "OptimizedModule")
         or vars(module).get(internals.COMPILED_CALL) is not None
         or hasattr(vars(module).get("forward"), internals.INSIDE_COMPILED_FUNCTION)
-        for module in model.modules()
+        for module in modules_in(model)
     )
 
 
@@ -133,7 +140,7 @@ def virtual_tokens(model: nn.Module) -> int:
 
 
 def device_of(model: nn.Module) -> torch.device:
-    devices = {parameter.device for parameter in model.parameters()}
+    devices = {parameter.device for parameter in weights_in(model)}
     return min(devices, key=lambda device: (device.type in ("cpu", "meta"), str(device)), default=torch.device("cpu"))
 
 

@@ -37,7 +37,7 @@ def kept_columns(trainer: Any) -> frozenset[str] | None:
     try:
         internals.FIND_KEPT_COLUMNS.of(probe)()
         return frozenset(internals.KEPT_COLUMNS.of(probe))
-    except internals.MissingName:  # The rule that it has long followed.
+    except internals.MissingName:  # The Trainer keeps the columns that `forward` names, and the labels.
         return frozenset([*models.forward_parameters(trainer.model), "label", "label_ids", *trainer.label_names])
 
 

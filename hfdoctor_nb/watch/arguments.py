@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from hfdoctor_nb.replay.program import Op
+from hfdoctor_nb.subject.devices import can_read_now
 from hfdoctor_nb.subject.models import is_a
 from hfdoctor_nb.watch.copies import plain_items
 
@@ -42,8 +43,8 @@ def _encoded(name: str, value: Any, placeholder: Placeholder) -> Any:
     return value.copy() if issubclass(kind, np.ndarray | np.generic) and value.size <= MOST_ARRAY_VALUES else None
 
 
-def cache_in(parameters: list[str], args: tuple, kwargs: dict) -> tuple[str, int | None]:
-    """The argument that holds a cache, and the positions in it, which are None where only the device could tell.
+def cache_in(parameters: list[str], args: tuple, kwargs: dict, may_wait: bool) -> tuple[str, int | None]:
+    """The argument that holds a cache, and the positions in it, or None. A static cache counts them on the device.
 
     A cache is known by its class, since its name differs between versions of transformers.
     """
@@ -51,20 +52,22 @@ def cache_in(parameters: list[str], args: tuple, kwargs: dict) -> tuple[str, int
         if type(value) is torch.Tensor or type(value) in _SIMPLE:
             continue
         if name == LEGACY_CACHE or is_a(value, "Cache"):
-            return name, _length_of(value)
+            return name, _length_of(value, may_wait)
     return "", 0
 
 
-def _length_of(cache: Any) -> int | None:
+def _length_of(cache: Any, may_wait: bool) -> int | None:
     if type(cache) in (tuple, list):
         first = cache[0][0] if cache and type(cache[0]) in (tuple, list) and cache[0] else None
         return first.shape[-2] if isinstance(first, torch.Tensor) and first.dim() == 4 else None
-    if not is_a(cache, "Cache") or getattr(cache, "is_compileable", False):
+    if not is_a(cache, "Cache") or (getattr(cache, "is_compileable", False) and not may_wait):
         return None
     try:
         length = cache.get_seq_length()
     except (ValueError, NotImplementedError, IndexError):  # A recurrent state has no length.
         return None
+    if isinstance(length, torch.Tensor) and may_wait and (length.is_cpu or can_read_now(length.device)):
+        return int(length)
     return length if type(length) is int else None
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from hfdoctor_nb.subject import trainers
+from hfdoctor_nb.subject import models, trainers
 from hfdoctor_nb.subject.tensors import Fields, is_integer
 from hfdoctor_nb.subject.weights import can_be_read
 from hfdoctor_nb.watch.history import Run
@@ -92,7 +92,8 @@ class Chronicler:
         if run is None or not run.finished or run.noted or not run.step or (owner := run.owner()) is None:
             return None
         run.noted = True
-        trained = (weight for weight in (owner.model if run.by_trainer else owner).parameters() if weight.requires_grad)
+        weights = models.weights_in(owner.model if run.by_trainer else owner)
+        trained = (weight for weight in weights if weight.requires_grad)
         # A NaN gradient reaches every layer, so the smallest weight tells. Few runs log their loss often enough to.
         probe = min(filter(can_be_read, trained), key=torch.numel, default=None)
         if probe is not None:

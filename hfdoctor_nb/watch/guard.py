@@ -1,14 +1,14 @@
 """Stopping a batch that would kill the device.
 
 A plan screens each batch on the host. A suspect then runs as it would have, but each op that can assert is first
-checked against the values that the device really holds. So a healthy batch is never stopped, and never run twice.
+checked against the values that the device really holds. Only ops that are compiled or fused need a replay.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import torch
 from torch import nn
@@ -17,11 +17,12 @@ from hfdoctor_nb.errors import STOPPED, BatchError
 from hfdoctor_nb.replay.lookups import Lookup
 from hfdoctor_nb.replay.program import Program
 from hfdoctor_nb.subject import limits, models
-from hfdoctor_nb.subject.tensors import is_float
+from hfdoctor_nb.subject.tensors import Fields, is_float
 from hfdoctor_nb.watch import proofs
+from hfdoctor_nb.watch.bounds import Accepted
 from hfdoctor_nb.watch.buffers import Buffers
-from hfdoctor_nb.watch.loss_ops import maker_of
-from hfdoctor_nb.watch.plan import Plan, Reach, Suspicion
+from hfdoctor_nb.watch.loss_ops import has_loss_of_own_kernel, maker_of
+from hfdoctor_nb.watch.plan import Plan, Suspicion
 from hfdoctor_nb.watch.proofs import Proof
 from hfdoctor_nb.watch.steps import Step
 
@@ -32,7 +33,7 @@ Stop = Callable[[Proof], NoReturn]  # It examines the newest step, and raises Ba
 class Inquiry:
     """A suspect step, and what its ops have shown so far."""
 
-    step: Step
+    fields: Fields
     plan: Plan
     suspicion: Suspicion
     added: int  # positions that the step's fields do not show
@@ -40,7 +41,7 @@ class Inquiry:
     saw_all: bool = True
     saw_loss: bool = False
     has_run: bool = False
-    reaches: list[Reach] = field(default_factory=list)
+    accepted: set[Accepted] = field(default_factory=set)
     proof: Proof | None = None
 
     @property
@@ -53,15 +54,15 @@ class Guard:
         self._stop, self._watch_ops, self._buffers = stop, watch_ops, buffers
         self.inquiry: Inquiry | None = None
 
-    def open(self, step: Step, plan: Plan, suspicion: Suspicion | None, added: int) -> None:
+    def open(self, fields: Fields, plan: Plan, suspicion: Suspicion | None, added: int) -> None:
         if suspicion is not None:
-            self.inquiry = Inquiry(step, plan, suspicion, added, saw_all=self._watch_ops())
+            self.inquiry = Inquiry(fields, plan, suspicion, added, saw_all=self._watch_ops())
 
     def close(self) -> None:
         """The step is over. If the suspect has passed, the plan learns from it."""
         inquiry, self.inquiry = self.inquiry, None
         if inquiry is not None and inquiry.has_run and inquiry.proof is None:
-            inquiry.plan.learn(inquiry.suspicion, inquiry.step.fields, inquiry.added, inquiry.reaches, inquiry.saw_all)
+            inquiry.plan.learn(inquiry.suspicion, inquiry.fields, inquiry.added, inquiry.accepted, inquiry.saw_all)
 
     def call_begins(self, module: nn.Module, given: Collection[str] | None, program: Callable[[], Program]) -> None:
         """`given` names the fields that the call gets, or is None if it gets tensors that were made from them.
@@ -82,15 +83,15 @@ class Guard:
             inquiry.saw_loss = True
             self._judge_hidden(model, program(), inquiry.suspect_labels, False)
 
-    def call_ends(self, module: nn.Module, returned: bool, gave_loss: bool, program: Callable[[], Program]) -> None:
+    def call_ends(self, module: nn.Module, output: Any, returned: bool, program: Callable[[], Program]) -> None:
         if (inquiry := self.inquiry) is None:
             return
         checked, inquiry.checks_model = inquiry.checks_model, False
         inquiry.has_run |= returned
         if inquiry.proof is not None and not returned:
             self._stop(inquiry.proof)
-        if checked and gave_loss and inquiry.suspect_labels and inquiry.saw_all and not inquiry.saw_loss:
-            # A kernel of its own has taken the labels. No gradient has come of that yet.
+        unjudged = checked and inquiry.suspect_labels and inquiry.saw_all and not inquiry.saw_loss
+        if unjudged and has_loss_of_own_kernel(output):  # It took the labels, but no gradient has come of that yet.
             self._judge_hidden(models.unwrap(module), program(), inquiry.suspect_labels, False)
 
     def _judge_hidden(self, model: nn.Module, program: Program, fields: Collection[str], positions: bool) -> None:
@@ -104,14 +105,14 @@ class Guard:
         if proofs.is_refused(lookup, values) and (proof := proofs.proof_against(lookup)):
             self._refuse(proof, in_model)
         if (inquiry := self.inquiry) is not None:
-            inquiry.reaches.append(Reach(int(values.max()), lookup.high))
+            inquiry.accepted.add(Accepted(int(values.max()), lookup.high, lookup.ignore))
             inquiry.saw_loss |= lookup.op == "cross_entropy"
 
-    def check_floats(self, name: str, args: tuple, step: Step, in_model: bool) -> None:
+    def check_operands(self, name: str, args: tuple, step: Step, in_model: bool) -> None:
         """Reading floats costs a synchronisation, so a BCE is read only where the host sees a reason."""
         if name == proofs.BCE and self.inquiry is None and not _doubts_probabilities(args[0], step):
             return
-        if proof := proofs.proof_against_floats(name, args):
+        if proof := proofs.proof_against_operands(name, args):
             self._refuse(proof, in_model)
 
     def _refuse(self, proof: Proof, in_model: bool) -> NoReturn:

@@ -17,6 +17,7 @@ from hfdoctor_nb.watch import model_calls
 from hfdoctor_nb.watch.chronicler import TRAINER_EVENTS, Chronicler
 from hfdoctor_nb.watch.guard import Stop
 from hfdoctor_nb.watch.kernels import Kernels
+from hfdoctor_nb.watch.op_checks import OpChecks
 from hfdoctor_nb.watch.patches import Patches, put
 from hfdoctor_nb.watch.recorder import BETWEEN_CALLS, Phase, Recorder
 from hfdoctor_nb.watch.wrappers import After, Before, Observer, Wanted, hidden
@@ -30,7 +31,8 @@ class Hooks:
         self.recorder = Recorder(stop, guarding, lambda ops: kernels.watch(ops))
         self.chronicler = Chronicler(self.recorder.journal)
         self._between_calls = hidden(lambda args=(): self.recorder.phase in BETWEEN_CALLS)
-        kernels = Kernels(patches, self._observer, self.recorder.wants_op, self.recorder.op_begins)
+        ops = OpChecks(self.recorder, guarding)
+        kernels = Kernels(patches, self._observer, ops.wants, ops.op_begins)
         for module, capability, attach in (
             ("torch", "the calls of a model", self._watch_model_calls),
             ("torch", "the rows that a batch came from", self._watch_loaders),
@@ -48,7 +50,7 @@ class Hooks:
     def pause(self) -> None:
         """hfdoctor is about to work, so whatever step was open is over."""
         if self._between_calls():
-            self._observer.tell("the last step", self.recorder.rest)
+            self._observer.tell("the last step", self.recorder.end_step)
 
     def _observe(
         self,
@@ -67,18 +69,18 @@ class Hooks:
         model_calls.attach(undo, capability, self._observer, self.recorder)
 
     def _watch_loaders(self, capability: str, undo: ExitStack) -> None:
-        loaders, rest = self.recorder.loaders, self.recorder.rest
+        loaders, end_step = self.recorder.loaders, self.recorder.end_step
 
         def batch_fetched(batch: Any, args: tuple) -> None:
             if self.recorder.phase is not Phase.IDLE:  # A collator has called a model.
-                rest()
+                end_step()
             loaders.batch_fetched(batch, args)
 
         for symbol, before, after in (
-            (internals.MAKE_ITERATOR, rest, loaders.iterator_made),
+            (internals.MAKE_ITERATOR, end_step, loaders.iterator_made),
             (internals.RESET_ITERATOR, loaders.iterator_resets, None),
             (internals.NEXT_INDEX, None, loaders.index_drawn),
-            (internals.NEXT_BATCH, rest, batch_fetched),
+            (internals.NEXT_BATCH, end_step, batch_fetched),
         ):
             self._observe(capability, undo, symbol.owner, symbol.name, before, after)
 
@@ -88,7 +90,7 @@ class Hooks:
             self.chronicler.backward(args[0])
 
         def optimizer_steps(optimizer: Any) -> None:
-            self.recorder.rest()
+            self.recorder.end_step()
             self.chronicler.optimizer_steps(optimizer)
 
         @hidden
@@ -108,12 +110,12 @@ class Hooks:
         prepare = internals.PREPARE_INPUTS
         self._observe(capability, undo, prepare.owner, prepare.name, None, self.recorder.batch_prepared)
         for name in ("train", "evaluate", "predict"):  # No event fires after an error or an interrupt.
-            self._observe(capability, undo, prepare.owner, name, None, self.recorder.rest)
+            self._observe(capability, undo, prepare.owner, name, None, self.recorder.end_step)
 
     def _watch_trainers_events(self, capability: str, undo: ExitStack) -> None:
         def event_begins(args: tuple, details: dict) -> None:
             handler, event, arguments, state = args[:4]
-            self.recorder.rest()
+            self.recorder.end_step()
             self.chronicler.trainer_event(handler, event, arguments, state, details)
 
         @hidden
@@ -126,5 +128,5 @@ class Hooks:
         self._observe(capability, undo, module.CallbackHandler, "call_event", event_begins, None, matters)
 
     def _watch_generation(self, capability: str, undo: ExitStack) -> None:
-        begins, ends = self.recorder.generation_begins, self.recorder.rest
+        begins, ends = self.recorder.generation_begins, self.recorder.end_step
         self._observe(capability, undo, sys.modules[_GENERATION].GenerationMixin, "generate", begins, ends)

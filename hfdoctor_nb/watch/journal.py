@@ -16,9 +16,10 @@ from hfdoctor_nb.subject.devices import is_readable
 from hfdoctor_nb.subject.tensors import Fields, Spec, size_in_bytes
 from hfdoctor_nb.watch import arguments
 from hfdoctor_nb.watch.buffers import Buffers
-from hfdoctor_nb.watch.copies import Tensors, Uploads, copies_of, tensors_in
+from hfdoctor_nb.watch.copies import Tensors, copies_of, tensors_in
 from hfdoctor_nb.watch.known_models import KnownModel, KnownModels
 from hfdoctor_nb.watch.steps import Generation, Step
+from hfdoctor_nb.watch.uploads import Uploads
 
 MOST_STEPS = 6
 MOST_EARLIER_BYTES = 14 << 20
@@ -41,7 +42,9 @@ class Journal:
         """A call outside a Trainer. None if it has no tensors, or the device is dead."""
         call, tensors = _call_and_tensors(known, args, kwargs)
         if (step := self._add(model, known, tensors, torch.is_grad_enabled())) is not None:
-            step.cache_argument, cached = arguments.cache_in(known.parameters, args, kwargs)
+            # On a lazy device, even asking for the length would add to its graph.
+            may_wait = step.on_device or all(tensor.is_cpu for tensor in tensors.values())
+            step.cache_argument, cached = arguments.cache_in(known.parameters, args, kwargs, may_wait)
             step.call, step.cached = call, cached or 0
         return step
 
@@ -64,7 +67,10 @@ class Journal:
         settings = {name: value for name, value in kwargs.items() if type(value) in (int, float, bool, str)}
         config, paired = kwargs.get("generation_config") or model.generation_config, models.is_encoder_decoder(model)
         length = arguments.given_length((), tensors, paired) or 1
-        step.generation = Generation({"do_sample": bool(config.do_sample), **settings}, paired, length)
+        # A row is padded once it has ended, and then only while another goes on.
+        may_pad = next(iter(tensors.values())).shape[:1] != (1,) or settings.get("num_return_sequences", 1) != 1
+        pad_id = settings.get("pad_token_id", config.pad_token_id) if may_pad else None
+        step.generation = Generation({"do_sample": bool(config.do_sample), **settings}, paired, length, pad_id)
         return step
 
     def call_on_batch(self, step: Step, known: KnownModel, args: tuple, kwargs: dict) -> tuple[Op, set[str]] | None:

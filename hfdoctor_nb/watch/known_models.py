@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -31,15 +32,15 @@ class KnownModel:
         """Without a walk of the model at each step. `swap_tensors` refuses a weight that has a weak reference."""
         if (owner := self._weight_owner and self._weight_owner()) is None:
             model: Any = self.reference()
-            modules = model.modules()
+            modules = models.modules_in(model)
             if (owner := next((module for module in modules if models.own_weight(module) is not None), None)) is None:
-                return next(model.parameters(), None)
+                return next(models.weights_in(model), None)
             self._weight_owner = weakref.ref(owner)
         return models.own_weight(owner)
 
     def plan_for(self, fields: Fields, loss_is_outside: bool = False) -> Plan:
         model = self.reference()
-        key = (loss_is_outside, *[(name, values.dtype, values.ndim) for name, values in fields.items()])
+        key = (loss_is_outside, model.training, *[(name, values.dtype, values.ndim) for name, values in fields.items()])
         plan = self._plans.get(key)
         if plan is None or not plan.is_current(model):
             if len(self._plans) >= MOST_PLANS:
@@ -57,28 +58,30 @@ class KnownModels:
     def __getitem__(self, model: nn.Module) -> KnownModel:
         known = self._known.get(key := id(model))
         if known is None:
-            reference = weakref.ref(model, lambda _: self._known.pop(key, None))
-            has_weights = next(model.parameters(), None) is not None
+            reference = weakref.ref(
+                model, functools.partial(self._known.pop, key)
+            )  # Python code here could swallow a Ctrl-C.
+            has_weights = next(models.weights_in(model), None) is not None
             has_tables = has_weights and (models.pretrained_in(model) is not None or bool(models.tables(model)))
             parameters = _parameters(model) if has_weights else []
             known = self._known[key] = KnownModel(reference, has_tables, has_weights, parameters)
         return known
 
 
-class Habits(NamedTuple):
+class TrainerTraits(NamedTuple):
     loss_is_outside: bool
     has_own_step: bool
 
 
 class KnownTrainers:
     def __init__(self) -> None:
-        self._habits: weakref.WeakKeyDictionary[Any, Habits] = weakref.WeakKeyDictionary()
+        self._traits: weakref.WeakKeyDictionary[Any, TrainerTraits] = weakref.WeakKeyDictionary()
 
-    def __getitem__(self, trainer: Any) -> Habits:
-        if (habits := self._habits.get(trainer)) is None:
-            habits = Habits(trainers.computes_loss_outside_model(trainer), trainers.has_own_step(trainer))
-            self._habits[trainer] = habits
-        return habits
+    def __getitem__(self, trainer: Any) -> TrainerTraits:
+        if (traits := self._traits.get(trainer)) is None:
+            traits = TrainerTraits(trainers.computes_loss_outside_model(trainer), trainers.has_own_step(trainer))
+            self._traits[trainer] = traits
+        return traits
 
 
 def _parameters(model: nn.Module) -> list[str]:

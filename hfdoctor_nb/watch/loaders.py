@@ -13,7 +13,8 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from hfdoctor_nb import internals
 from hfdoctor_nb.subject.tensors import Fields, size_in_bytes
-from hfdoctor_nb.watch.copies import Uploads, copies_of, tensors_in
+from hfdoctor_nb.watch.copies import copies_of, tensors_in
+from hfdoctor_nb.watch.uploads import Uploads
 from hfdoctor_nb.watch.wrappers import Raised
 
 MOST_BATCHES = 32

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import torch
+from torch.autograd.function import BackwardCFunction
 
 from hfdoctor_nb.replay.lookups import Lookup
 from hfdoctor_nb.subject.reach import is_users_file
@@ -14,10 +15,12 @@ from hfdoctor_nb.subject.tensors import Path
 from hfdoctor_nb.watch.copies import plain_items
 
 MOST_FRAMES = 24
+MOST_NODES_AFTER_A_LOSS = 6
 # What computed a tensor, as far as its autograd graph tells.
 Maker = Literal["linear", "softmax", "sigmoid", "other", "unknown"]
 _RESHAPES = ("View", "Reshape", "UnsafeView")
 _MOVES = (*_RESHAPES, "Squeeze", "Unsqueeze", "Select", "Slice", "ToCopy", "Clone", "Permute", "Transpose", "Index")
+_AFTER_A_LOSS = (*_MOVES, "Add", "Div", "Mul", "Sum", "Mean")
 _MAKERS: dict[str, Maker] = {
     **dict.fromkeys(["Addmm", "Mm", "Linear"], "linear"),
     "Softmax": "softmax",
@@ -61,12 +64,20 @@ class LossOp:
 
 
 def outputs_of(output: Any) -> list[Output]:
-    items = [((), output)] if isinstance(output, torch.Tensor) else [((key,), item) for key, item in _items(output)]
-    return [Output(path, item.shape) for path, item in items if _is_plain_float(item)]
+    if isinstance(output, torch.Tensor):
+        return [Output((), output.shape)] if _is_plain_float(output) else []
+    return [Output((key,), item.shape) for key, item in plain_items(output) or () if _is_plain_float(item)]
 
 
-def _items(output: Any) -> Any:
-    return plain_items(output) or ()
+def has_loss_of_own_kernel(output: Any) -> bool:
+    """Whether a scalar in a model's output was computed by a custom autograd function, as a fused loss is."""
+    items = [output] if isinstance(output, torch.Tensor) else [item for _, item in plain_items(output) or ()]
+    nodes = [item.grad_fn for item in items if _is_plain_float(item) and not item.dim()]
+    for _ in range(MOST_NODES_AFTER_A_LOSS):
+        if any(isinstance(node, BackwardCFunction) for node in nodes):
+            return True
+        nodes = [earlier for node in nodes if _kind(node) in _AFTER_A_LOSS for earlier, _ in node.next_functions]
+    return False
 
 
 def _is_plain_float(value: Any) -> bool:

@@ -10,15 +10,15 @@ from hfdoctor_nb.replay.lookups import INDEXING_OPS, Lookup, lookups_of
 from hfdoctor_nb.replay.outcome import Fault
 from hfdoctor_nb.subject.devices import can_read_now, download
 from hfdoctor_nb.subject.tensors import first_index, outside
+from hfdoctor_nb.watch.copies import is_ordinary
 
 BCE, SAMPLING, FILLING = "binary_cross_entropy", "multinomial", "masked_scatter"
-_ORDINARY = (torch.Tensor, torch.nn.Parameter)
-FLOAT_OPS = (BCE, SAMPLING, FILLING)
+OPS_WITHOUT_INDEX = (BCE, SAMPLING, FILLING)
 
 
 @dataclass
 class Proof:
-    """Why the guard stops a batch."""
+    """Why the guard stops a batch. With neither field set, a row is longer than the position table."""
 
     fault: Fault | None = None  # a value that the device holds, and that an op would refuse
     float_op: str | None = None  # "bce", "bce_target" or "multinomial", for values that are no probabilities
@@ -27,10 +27,6 @@ class Proof:
 def is_checkable(tensor: torch.Tensor) -> bool:
     """Whether it is an ordinary tensor on a device that can be read."""
     return is_ordinary(tensor) and can_read_now(tensor.device)
-
-
-def is_ordinary(tensor: torch.Tensor) -> bool:
-    return type(tensor) in _ORDINARY and tensor.layout is torch.strided and not (tensor.is_nested or tensor.is_meta)
 
 
 def lookups_in(name: str, args: tuple) -> list[Lookup]:
@@ -64,8 +60,8 @@ def proof_against(lookup: Lookup) -> Proof | None:
     return Proof(Fault(lookup.op, "constant", *facts, index=place, replayed=False))
 
 
-def proof_against_floats(name: str, args: tuple) -> Proof | None:
-    """For the FLOAT_OPS."""
+def proof_against_operands(name: str, args: tuple) -> Proof | None:
+    """For the OPS_WITHOUT_INDEX."""
     if name == FILLING:
         wanted = int(args[1].expand(args[0].shape).sum())
         if wanted <= args[2].numel():

@@ -10,21 +10,16 @@ from typing import Any
 
 import torch
 
-from hfdoctor_nb.replay.lookups import Lookup
 from hfdoctor_nb.subject import models
-from hfdoctor_nb.subject.devices import download
-from hfdoctor_nb.watch import arguments, proofs
-from hfdoctor_nb.watch.copies import MOST_BATCH_BYTES, worth_keeping
+from hfdoctor_nb.watch import arguments
 from hfdoctor_nb.watch.guard import Guard, Stop
 from hfdoctor_nb.watch.journal import Journal
 from hfdoctor_nb.watch.kernels import ASSERTING_OPS, SAMPLING_OPS
 from hfdoctor_nb.watch.known_models import KnownModel, KnownTrainers
 from hfdoctor_nb.watch.loaders import Loaders
-from hfdoctor_nb.watch.loss_ops import LossOp, outputs_of
+from hfdoctor_nb.watch.loss_ops import outputs_of
 from hfdoctor_nb.watch.steps import Step
 from hfdoctor_nb.watch.wrappers import Raised
-
-MOST_LOSS_OPS = 16
 
 
 class Phase(enum.Enum):
@@ -59,22 +54,22 @@ class Recorder:
         self.guard = Guard(stop, functools.partial(watch_ops, ASSERTING_OPS), self.journal.buffers)
         self._guarding, self._watch_ops, self._trainers = guarding, watch_ops, KnownTrainers()
         self.phase = Phase.IDLE
-        self._step: Step | None = None
+        self.step: Step | None = None
         self._call: _Call | None = None
 
     def _enter(self, phase: Phase, step: Step | None = None, call: _Call | None = None) -> None:
         """The one place where the phase changes, and with it the step and the call that the phase is about."""
-        ends_step = self._step is not step
-        self.phase, self._step, self._call = phase, step, call
+        ends_step = self.step is not step
+        self.phase, self.step, self._call = phase, step, call
         if ends_step:
             self.guard.close()
 
-    def rest(self, *told: Any) -> None:
+    def end_step(self, *told: Any) -> None:
         """The step is over, however it ended."""
         self._enter(Phase.IDLE)
 
     def end_cell(self) -> None:
-        self.rest()
+        self.end_step()
         self.loaders.release_data()
         self.journal.end_cell()
 
@@ -82,24 +77,24 @@ class Recorder:
         return step.on_device and self._guarding()
 
     def batch_prepared(self, prepared: Any, args: tuple) -> None:
-        self.rest()
+        self.end_step()
         if type(prepared) is Raised or (step := self.journal.add_batch(args[0], prepared, args[-1])) is None:
             return
         self._enter(Phase.BATCH, step)
-        habits = self._trainers[args[0]]
-        step.keeps_loss_ops = habits.has_own_step
-        if habits.has_own_step:
+        traits = self._trainers[args[0]]
+        step.keeps_loss_ops = traits.has_own_step
+        if traits.has_own_step:
             self._watch_ops(ASSERTING_OPS)
         if self._is_guarded(step):
-            plan = self.journal.models[step.model()].plan_for(step.fields, habits.loss_is_outside)
-            self.guard.open(step, plan, plan.screen(step.fields), 0)
+            plan = self.journal.models[step.model()].plan_for(step.fields, traits.loss_is_outside)
+            self.guard.open(step.fields, plan, plan.screen(step.fields), 0)
 
     def call_begins(self, args: tuple, kwargs: dict) -> None:
-        model, step = models.unwrap(args[0]), self._step
+        model, step = models.unwrap(args[0]), self.step
         call = _Call(args[0], self.journal.models[model], args[1:], kwargs)
         is_own = step is not None and step.model() is model
         if not call.known.has_weights:
-            return  # a loss, or a container whose parts will come by
+            return  # A module without weights is a loss, or a wrapper whose inner calls will be seen.
         if self.phase is Phase.GENERATE:
             self._enter(Phase.GENERATE_PASS, step, call)
             if step is not None and is_own:
@@ -113,6 +108,10 @@ class Recorder:
             on_batch = self.journal.call_on_batch(step, call.known, call.args, kwargs)
             if is_own and step.call is None and on_batch is not None:
                 step.call = on_batch[0]
+            elif not is_own and on_batch is not None and self.guard.inquiry is None and self._is_guarded(step):
+                given = {name: values for name, values in step.fields.items() if name in on_batch[1]}
+                plan = call.known.plan_for(given)  # A teacher has tables of its own.
+                self.guard.open(given, plan, plan.screen(given), 0)
             self._show_guard(step, call, on_batch and on_batch[1])
         else:
             self._enter(Phase.MODEL, None, call)
@@ -124,20 +123,21 @@ class Recorder:
         step.keeps_loss_ops = self._watch_ops(ASSERTING_OPS)
         if self._is_guarded(step):
             plan = call.known.plan_for(step.fields)
-            self.guard.open(step, plan, plan.screen(step.fields, step.cached), step.cached)
+            self.guard.open(step.fields, plan, plan.screen(step.fields, step.cached), step.cached)
             self._show_guard(step, call, step.fields)
 
     def _pass_begins(self, step: Step, call: _Call) -> None:
         """A pass needs as many positions as its cache holds and it adds. Counting the passes would not tell."""
         generation = step.generation
         assert generation is not None
-        _, cached = arguments.cache_in(call.known.parameters, call.args, call.kwargs)
+        _, cached = arguments.cache_in(call.known.parameters, call.args, call.kwargs, may_wait=False)
         added = arguments.given_length(call.args, call.kwargs, generation.has_decoder)
         generation.length = max(generation.length, added + (generation.length if cached is None else cached))
         if self._is_guarded(step) and self.guard.inquiry is None:
             plan, unseen = call.known.plan_for(step.fields), generation.new_tokens
-            unseen += generation.has_decoder and "decoder_input_ids" not in step.fields  # the start token
-            self.guard.open(step, plan, plan.screen_length(step.fields, unseen), unseen)
+            if generation.has_decoder and "decoder_input_ids" not in step.fields:
+                unseen += 1  # the start token
+            self.guard.open(step.fields, plan, plan.screen_pass(step.fields, unseen, generation.pad_id), unseen)
         self._show_guard(step, call, None)
 
     def _show_guard(self, step: Step, call: _Call, given: Any) -> None:
@@ -148,7 +148,7 @@ class Recorder:
         return functools.partial(self.journal.read_afresh, step, call.known, call.args, call.kwargs)
 
     def call_ends(self, output: Any, args: tuple) -> None:
-        step, call, returned = self._step, self._call, type(output) is not Raised
+        step, call, returned = self.step, self._call, type(output) is not Raised
         if call is None or call.module is not args[0]:
             return
         in_generate = self.phase is Phase.GENERATE_PASS
@@ -158,20 +158,18 @@ class Recorder:
         try:
             if not returned and issubclass(output.kind, IndexError | RuntimeError):
                 self.loaders.hold_data()
-            outputs = outputs_of(output) if step.keeps_loss_ops or self.guard.inquiry is not None else []
             if step.keeps_loss_ops and step.model is call.known.reference:
-                step.outputs = outputs
+                step.outputs = outputs_of(output)
             if self.guard.inquiry is not None:
-                gave_loss = any(not shape for _, shape in outputs)
-                self.guard.call_ends(call.module, returned, gave_loss, self._reader(step, call))
+                self.guard.call_ends(call.module, output, returned, self._reader(step, call))
         finally:
             if in_generate and step.model is call.known.reference:
                 self.guard.close()
             elif not (in_generate or returned):
-                self.rest()
+                self.end_step()
 
     def generation_begins(self, args: tuple, kwargs: dict) -> None:
-        trainer = self._step and self._step.trainer
+        trainer = self.step and self.step.trainer
         self._enter(Phase.GENERATE)
         if (step := self.journal.add_generation(args[0], args[1:], kwargs)) is None:
             return
@@ -182,65 +180,9 @@ class Recorder:
             if step.generation.settings["do_sample"]:
                 self._watch_ops(SAMPLING_OPS)
             plan = self.journal.models[args[0]].plan_for(step.fields)
-            self.guard.open(step, plan, plan.screen(step.fields), 0)
+            self.guard.open(step.fields, plan, plan.screen(step.fields), 0)
 
     def backward_begins(self, loss: torch.Tensor) -> None:
-        if self._step is not None and self._step.keeps_loss_ops:
-            self._step.loss_has_graph = loss.grad_fn is not None
-        self.rest()
-
-    def wants_op(self, name: str, in_own_thread: bool) -> bool:
-        """Asked at each call of a watched op, in any thread."""
-        step, inquiry, phase = self._step, self.guard.inquiry, self.phase
-        if step is None:
-            return False
-        if phase in INSIDE_MODEL:
-            return (inquiry is not None and inquiry.checks_model) or (name == proofs.BCE and in_own_thread)
-        if phase is Phase.GENERATE:
-            return in_own_thread and name == proofs.SAMPLING
-        keeps = step.keeps_loss_ops and len(step.loss_ops) < MOST_LOSS_OPS
-        return in_own_thread and (keeps or inquiry is not None or name == proofs.BCE)
-
-    def op_begins(self, name: str, args: tuple) -> None:
-        step, in_model = self._step, self.phase in INSIDE_MODEL
-        if step is None or not proofs.is_ordinary(args[0]):
-            return
-        guarded = not args[0].is_cpu and self._guarding() and proofs.is_checkable(args[0])
-        keeps = self.phase is Phase.LOSS and step.keeps_loss_ops
-        if in_model and not guarded:
-            return
-        # Under a Trainer, only a suspect batch is worth a wait for the device.
-        may_wait = step.trainer is None or self.guard.inquiry is not None
-        if name == proofs.BCE and keeps and (target := self._on_host(step, args[1], may_wait)) is not None:
-            self._keep(step, LossOp.of(Lookup("bce", args[1], 0, 1, args[0]), target))
-        if name in proofs.FLOAT_OPS:
-            if guarded and (may_wait or name == proofs.BCE or step.generation is not None):
-                self.guard.check_floats(name, args, step, in_model)
-            return
-        for lookup in proofs.lookups_in(name, args):
-            if (values := self._on_host(step, lookup.index, may_wait)) is None:
-                continue
-            if keeps:
-                self._keep(step, LossOp.of(lookup, values, weighted=name.startswith("nll") and args[2] is not None))
-            if guarded:
-                self.guard.check_index(lookup, values, in_model)
-            elif proofs.is_refused(lookup, values):
-                self.loaders.hold_data()
-
-    def _on_host(self, step: Step, tensor: torch.Tensor, may_wait: bool) -> torch.Tensor | None:
-        if isinstance(copy := self.journal.uploads.copy_of(tensor, step.trainer is not None), torch.Tensor):
-            return copy
-        if not (worth_keeping(tensor) or (self.guard.inquiry is not None and not tensor.is_floating_point())):
-            return None
-        if tensor.is_cpu:
-            return tensor.clone()
-        try:
-            return download([tensor])[0] if may_wait and proofs.is_checkable(tensor) else None
-        except RuntimeError:  # The device is dead, and the user's own op will say so.
-            return None
-
-    @staticmethod
-    def _keep(step: Step, op: LossOp) -> None:
-        if len(step.loss_ops) < MOST_LOSS_OPS and step.loss_bytes + op.index.nbytes <= MOST_BATCH_BYTES:
-            step.loss_ops.append(op)
-            step.loss_bytes += op.index.nbytes
+        if self.step is not None and self.step.keeps_loss_ops:
+            self.step.loss_has_graph = loss.grad_fn is not None
+        self.end_step()

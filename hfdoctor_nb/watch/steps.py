@@ -21,6 +21,7 @@ class Generation:
     settings: dict[str, Any]  # its plain keyword arguments
     has_decoder: bool
     prompt_length: int  # for an encoder-decoder model, that of the decoder
+    pad_id: int | None  # what the model may be given for a row that has ended
     length: int = 0  # the most positions that a pass has needed
 
     @property
@@ -34,7 +35,7 @@ class Step:
     model: Any  # a weak reference
     fields: Fields
     training: bool  # whether gradients are on
-    on_device: bool  # and on one that can be read
+    on_device: bool  # whether it runs on an accelerator that may be read
     number: int  # counted from 1: a Trainer's global step, or else the calls of this model in this cell
     cell: int
     origin: Origin | None = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from threading import get_ident
 from typing import Any, TypeVar
@@ -59,21 +60,26 @@ class Observer:
         self._count_dispatch_modes = internals.COUNT_DISPATCH_MODES.get()
         frame_hook, in_functorch = internals.frame_hook_probe(), internals.IN_FUNCTORCH.get()
         graph_task, is_tracing = internals.GRAPH_TASK.get(), internals.IS_TRACING.get()
+        is_included, pre_dispatch = internals.IS_KEY_INCLUDED.get(), internals.DISPATCH_KEY.get().PreDispatch
+        self._is_profiling, self._record_ops = internals.IS_PROFILING.get(), internals.RECORD_OPS.get()
 
         def is_watched(in_any_thread: bool = False) -> bool:
             """Whether this is the user's own work, as against tracing, compiling or a checkpoint's second pass."""
             if not (in_any_thread or get_ident() == self.thread) or own_work.active or not patches.active:
                 return False
-            return not (
-                frame_hook() is not None or graph_task() != -1 or in_functorch() or is_tracing() or is_compiling()
-            )
+            if frame_hook() is not None or graph_task() != -1 or in_functorch():
+                return False
+            return not (is_tracing() or is_compiling() or is_included(pre_dispatch))
 
         self.is_watched = hidden(is_watched)
         internals.skip_when_compiling(drop_own_frames)
 
     def tell(self, capability: str, listener: Callable[..., None], *args: Any) -> None:
-        """Call one of the recorder's methods out of sight of the user's modes. Only a BatchError comes out."""
+        """Call one of the recorder's methods out of sight of modes and profilers. Only a BatchError comes out."""
+        is_profiling = self._is_profiling()
         try:
+            if is_profiling:
+                self._record_ops(False)
             with self._no_function_modes():
                 if not self._count_dispatch_modes():  # The second guard costs three times as much as the first.
                     listener(*args)
@@ -84,6 +90,9 @@ class Observer:
             raise
         except Exception as error:
             self._patches.failed(capability, error)
+        finally:
+            if is_profiling:
+                self._record_ops(True)
 
     def wrap(
         self,
@@ -93,7 +102,10 @@ class Observer:
         after: After | None = None,
         wanted: Wanted | None = None,
     ) -> Callable[..., Any]:
-        """`after` follows `before` whatever happens between them. Neither is told of a call that is not `wanted`."""
+        """`after` follows `before` whatever happens between them, and is told once more if it is itself interrupted.
+
+        Neither is told of a call that is not `wanted`.
+        """
         is_watched, tell = self.is_watched, self.tell
 
         def wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -102,20 +114,22 @@ class Observer:
             try:
                 if (wanted is not None and not wanted(args)) or not is_watched():
                     return original(*args, **kwargs)
-                result = None
                 try:
                     if before is not None:
                         tell(capability, before, args, kwargs)
                     result = original(*args, **kwargs)
-                    return result
-                except BaseException as error:
-                    result = Raised(type(error))
-                    raise
-                finally:
                     if after is not None:
                         tell(capability, after, result, args)
+                    return result
+                except BaseException as error:
+                    if after is not None:
+                        tell(capability, after, Raised(type(error)), args)
+                    raise
             except BaseException as error:
                 drop_own_frames(error)
                 raise
 
-        return functools.wraps(original)(hidden(wrapper))
+        wrapped: Any = functools.wraps(original)(hidden(wrapper))
+        if not hasattr(original, "__wrapped__"):  # `getfullargspec` does not look behind a wrapper.
+            wrapped.__signature__ = inspect.signature(original)
+        return wrapped

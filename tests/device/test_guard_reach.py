@@ -96,3 +96,91 @@ def test_a_decoding_loop_is_stopped_by_the_length_of_its_cache(device):
     shell.must_run(DECODING.format(passes=30, between="cache.crop(-1)"))
     assert shell.report() is None
     assert_stopped(shell, DECODING.format(passes=8, between=""), device, value=16, limit=16)
+
+
+def test_a_static_cache_has_its_length_read_from_the_device(device):
+    model = "from transformers import StaticCache\nmodel = tiny.gpt2().to(DEVICE).eval()"
+    loop = DECODING.replace("None", "StaticCache(config=model.config, max_cache_len=32)")
+    shell = tiny.notebook(model, "torch.set_grad_enabled(False)", loop.format(passes=7, between=""), device=device)
+    assert_stopped(shell, loop.format(passes=8, between=""), device, value=16, limit=16)
+
+
+OWN_MODEL = """
+class Own(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words, self.head = torch.nn.Embedding(50, 4), torch.nn.Linear(4, 6)
+    def forward(self, ids, labels):
+        logits = self.head(self.words(ids).mean(1))
+        return F.cross_entropy(logits, labels) if self.training else logits
+def on_device(values):
+    return torch.tensor(values).to(DEVICE)
+own, gpt2, ids = Own().to(DEVICE), tiny.gpt2().to(DEVICE), on_device([[9] * 4])
+"""
+# A call that passes by luck, and a like one that would not.
+LUCKY_PASSES = {
+    "the first label is never read": (
+        "gpt2(ids, labels=on_device([[-1, 2, 3, 4]]))",
+        "gpt2(ids, labels=on_device([[-1, -1, 3, 4]]))",
+    ),
+    "evaluation has no loss": (
+        "for _ in range(20): own.eval()(ids, on_device([6]))",
+        "own.train()(ids, on_device([6]))",
+    ),
+    "the length equals the classes": (
+        "own(on_device([[9] * 6]), on_device([5]))",
+        "own(on_device([[9] * 9]), on_device([6]))",
+    ),
+}
+
+
+@pytest.mark.parametrize("luck", LUCKY_PASSES)
+def test_a_lucky_pass_excuses_no_later_batch(device, luck):
+    passing, failing = LUCKY_PASSES[luck]
+    assert_stopped(tiny.notebook(OWN_MODEL, passing, device=device), failing, device)
+
+
+def test_a_loss_for_each_row_is_guarded_to_the_last(device):
+    set_up = "model, labels = tiny.classifier().to(DEVICE), torch.tensor([0] * 38 + [2, 0]).to(DEVICE)"
+    loss = """
+logits = model(torch.full((40, 4), 5).to(DEVICE)).logits
+sum(F.cross_entropy(logits[row : row + 1], labels[row : row + 1]) for row in range(40)).backward()
+"""
+    assert_stopped(tiny.notebook(set_up, device=device), loss, device, value=2, limit=2)
+
+
+DISTILLING = """
+teacher = tiny.classifier(vocab_size=12).to(DEVICE)
+class Distilling(tiny.Trainer):
+    def _get_train_sampler(self, *args): return torch.utils.data.SequentialSampler(self.train_dataset)
+    def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
+        output = model(**inputs)
+        return output.loss + F.mse_loss(output.logits, teacher(**inputs).logits.detach())
+rows = [{"input_ids": [2, 14 if row == 13 else 5], "labels": 1} for row in range(16)]
+trainer = tiny.trainer(tiny.classifier(), rows, Distilling)
+"""
+
+
+def test_a_teacher_is_screened_by_its_own_tables(device):
+    assert_stopped(tiny.notebook(DISTILLING, device=device), "trainer.train()", device, value=14, dataset_row=13)
+
+
+WRAPS_A_FUSED_MODEL = """
+from tests.device.test_ranks import FUSED_LOSS
+exec(FUSED_LOSS)
+class Wrapper(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = tiny.classifier()
+    def forward(self, input_ids, labels):
+        return self.inner(input_ids=input_ids, labels={labels})
+model, ids = Wrapper().to(DEVICE), torch.full((2, 4), 5).to(DEVICE)
+"""
+
+
+def test_a_wrapper_of_a_fused_model_is_stopped_only_for_labels_that_it_hands_on(device):
+    call = "model(ids, torch.tensor([0, 7]).to(DEVICE))"
+    shell = tiny.notebook(device=device)
+    for mended in ("labels.clamp(max=1)", "labels.clamp_(max=1)"):
+        shell.must_run(WRAPS_A_FUSED_MODEL.format(labels=mended) + call)
+    assert_stopped(shell, WRAPS_A_FUSED_MODEL.format(labels="labels") + call, device, value=7, limit=2)

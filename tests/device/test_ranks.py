@@ -102,7 +102,7 @@ for module in model.modules():
     module._is_fsdp_managed_module = True
 """
 SHARDINGS = {"ZeRO-3": ZERO_3, "FSDP1": FSDP_1}
-EVALUATE = """
+FORWARD_PASSES = """
 with torch.no_grad():
     for batch in tiny.loader(tiny.dataset(bad={bad})):
         model(**batch.to(DEVICE))
@@ -122,8 +122,8 @@ bert.CrossEntropyLoss = lambda: fused_loss
 def test_sharded_weights_stop_no_healthy_batch_and_let_no_bad_label_through(device, sharding, loss):
     shell = tiny.notebook("model, fetches = tiny.classifier().to(DEVICE), []", SHARDINGS[sharding], loss, device=device)
     become_the_second_rank()
-    assert shell.printed_by(EVALUATE.format(bad=None)) == "" and shell.report() is None
-    shell.must_fail(EVALUATE.format(bad={13: 2}), "BatchError")
+    assert shell.printed_by(FORWARD_PASSES.format(bad=None)) == "" and shell.report() is None
+    shell.must_fail(FORWARD_PASSES.format(bad={13: 2}), "BatchError")
     location = shell.problems()[0]["location"]
     assert (location["value"], location["limit"], location["dataset_row"]) == (2, 2, 13), shell.report()
     assert not tiny.is_dead(device) and not shell.user_ns["fetches"]

@@ -1,5 +1,6 @@
 """Code that hangs, dies or needs the device in the child is "Not checked", and the rest is examined all the same."""
 
+import sqlite3
 import sys
 
 import pytest
@@ -107,3 +108,14 @@ def test_a_fix_whose_trial_does_not_return_is_offered_unverified(ending):
 
 def test_a_fix_whose_trial_needs_the_device_is_offered_unverified(device):
     try_a_fix(*NEEDS_DEVICE, device)
+
+
+@pytest.mark.any_stack
+@pytest.mark.isolated
+def test_only_a_lost_connection_is_blamed_on_the_fork():
+    from hfdoctor_nb.isolation.parts import comes_from_isolation, isolated
+
+    own = [EOFError("Ran out of input"), ValueError("residual connection has the wrong width")]
+    lost = [EOFError(), BrokenPipeError(), sqlite3.OperationalError("disk I/O error")]
+    blamed = isolated(lambda: [comes_from_isolation(error) is not None for error in own + lost])
+    assert blamed == [False] * len(own) + [True] * len(lost)
