@@ -159,6 +159,8 @@ class Offence:
         """For every split that has the field, this trial's first."""
         if self.field is None or self.fault.kind not in ("value", "position") or self.reader is None:
             return []
+        if not self.fault.is_shifted_evenly:  # No range of the field's own values tells the good from the bad.
+            return []
         step = self.trial.step
         if step is not None and (step.cached or (step.generation is not None and step.generation.new_tokens)):
             return []
@@ -195,7 +197,8 @@ class Offence:
     @cached_property
     def refused(self) -> torch.Tensor | None:
         """Which elements of the field the op would refuse."""
-        return outside(self.values, *self.span) if self.fault.kind == "value" and is_integer(self.values) else None
+        has_span = self.fault.kind == "value" and self.fault.is_shifted_evenly
+        return outside(self.values, *self.span) if has_span and is_integer(self.values) else None
 
     @property
     def only_on_padding(self) -> bool:

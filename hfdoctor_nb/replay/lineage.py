@@ -68,6 +68,7 @@ class Sources:
 
     def __init__(self) -> None:
         self.fields: dict[str, torch.Tensor] = {}
+        self.copies: dict[str, torch.Tensor] = {}  # what the replay is given
         self._starts: list[int] = []
         self._next = 1
 
@@ -79,7 +80,17 @@ class Sources:
         self._next += values.numel()
         has_nan = values.is_floating_point() and not bool(values.isfinite().all())
         lineage = Lineage(origins, carries=not is_mask(name), nan_field=name if has_nan else None)
-        return mark(values.clone(memory_format=torch.contiguous_format), lineage)
+        self.copies[name] = mark(values.clone(memory_format=torch.contiguous_format), lineage)
+        return self.copies[name]
+
+    def is_shifted_evenly(self, values: torch.Tensor, name: str) -> bool:
+        """Whether all the values that come from a field differ from its own by one and the same number."""
+        if (origins := origins_of(values)) is None:
+            return True
+        field = self.fields[name].reshape(-1)
+        places = origins.long() - self._starts[list(self.fields).index(name)]
+        own = (places >= 0) & (places < len(field))
+        return len((values[own].double() - field[places[own]]).unique()) <= 1
 
     def place(self, origin: int) -> tuple[str, tuple[int, ...]]:
         number = bisect.bisect_right(self._starts, origin) - 1

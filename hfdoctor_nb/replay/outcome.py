@@ -28,6 +28,7 @@ class Fault:
     field: str | None = None
     index: tuple[int, ...] = ()  # where the value stands in that field, or else in the op's own argument
     source_value: int | float | None = None  # the field's value there, before any arithmetic
+    is_shifted_evenly: bool = True  # False where that arithmetic is more than adding one number to every value
     capacity: int | None = None  # for positions: how many fit
     width: int | None = None  # for positions: how many were looked up for one row
     in_decoder: bool = False
@@ -75,6 +76,7 @@ class Outcome:
     nan_in_loss: str | None = None  # a field with a NaN that reaches the loss
     cut_by_checkpoint: bool = False  # a reentrant checkpoint around trainable layers had no input with a gradient
     called_without_mask: bool = False  # a transformers model that takes an attention mask was given ids and none
+    handed_on: frozenset[str] = frozenset()  # fields that the transformers model was given as they came
     first_non_finite: str | None = None  # with real weights: the first module whose output is NaN or infinite
     failed_in: str | None = None  # with real kernels: the module that raised
     seconds: float = 0.0

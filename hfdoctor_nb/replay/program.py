@@ -71,10 +71,6 @@ class Program:
         return dataclasses.replace(self, fields=fields)
 
     @property
-    def calls_model(self) -> bool:
-        return any(op.function is None for op in self.ops)
-
-    @property
     def model_inputs(self) -> list[str]:
         """The fields that the model itself receives."""
         calls = [(op.args, op.kwargs) for op in self.ops if op.function is None]

@@ -90,8 +90,9 @@ class Referee:
             **self._source(lookup.index, place),
         }
         given = facts.get("field") or ""
-        if given and lineage.carries and not given.endswith("position_ids"):
-            return Fault(lookup.op, "value", **facts)
+        if given and lineage.carries and not (given.endswith("position_ids") and facts["value"] >= lookup.high):
+            evenly = facts["value"] == facts["source_value"] or self.sources.is_shifted_evenly(lookup.index, given)
+            return Fault(lookup.op, "value", is_shifted_evenly=evenly, **facts)
         if (lineage.counted or given.endswith("position_ids")) and place and facts["value"] >= lookup.high:
             positions = _without_repeats(lookup.index)
             place = place[: positions.dim()]

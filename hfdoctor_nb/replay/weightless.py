@@ -47,7 +47,7 @@ def _replay_once(model: nn.Module, program: Program, buffer_values: BufferValues
             if isinstance(program, TrainerProgram):
                 _prepare_as_trainer_would(shadow.model, program)
             referee = Referee(shadow.model)
-            attach_probes(shadow.model, referee.outcome)
+            attach_probes(shadow.model, referee.outcome, referee.sources)
             return traced(shadow.model, program, Tracer(referee, standins), ghost_for, shadow.copy_of)
     except CannotCheck as error:
         return Outcome(error=str(error), error_is_ours=True)

@@ -33,18 +33,18 @@ def judge(
         outcome = isolated(work, seconds=SECONDS_ALLOWED, only_in_child=True)
     except CannotCheck as error:
         outcome = Outcome(error=str(error), error_is_ours=True)
-    if outcome.error is not None and not outcome.faults and _follows_conventions(model, program):
-        fields = {name: values for name, values in program.fields.items() if name in hidden}
-        too_long = hides_positions and not outcome.spare_positions and _runs_off_a_table(model, program)
-        outcome.faults = direct.value_faults(model, fields, outcome)
-        if too_long:
-            return Proof()
-    return Proof(outcome.faults[0]) if outcome.faults else None
-
-
-def _follows_conventions(model: nn.Module, program: Program) -> bool:
-    """A `forward` of the user's may remap any value, and so may a loss that is told what to ignore."""
-    return not is_users(models.task_model(model).forward) and "ignore_index" not in program.ops[0].kwargs
+    if outcome.faults:
+        return Proof(outcome.faults[0])
+    if outcome.error is None or "ignore_index" in program.ops[0].kwargs:
+        return None
+    if is_users(models.task_model(model).forward):  # It may remap any field that it was not seen to hand on.
+        hidden, model = outcome.handed_on.intersection(hidden), models.pretrained_in(model)
+        if not hidden or is_users(model.forward):
+            return None
+    elif hides_positions and not outcome.spare_positions and _runs_off_a_table(model, program):
+        return Proof()
+    fields = {name: values for name, values in program.fields.items() if name in hidden}
+    return Proof(faults[0]) if (faults := direct.value_faults(model, fields, outcome)) else None
 
 
 def _runs_off_a_table(model: nn.Module, program: Program) -> bool:

@@ -39,7 +39,7 @@ class KnownModel:
         return models.own_weight(owner)
 
     def plan_for(self, fields: Fields, loss_is_outside: bool = False) -> Plan:
-        model = self.reference()
+        model: Any = self.reference()
         key = (loss_is_outside, model.training, *[(name, values.dtype, values.ndim) for name, values in fields.items()])
         plan = self._plans.get(key)
         if plan is None or not plan.is_current(model):
@@ -58,9 +58,8 @@ class KnownModels:
     def __getitem__(self, model: nn.Module) -> KnownModel:
         known = self._known.get(key := id(model))
         if known is None:
-            reference = weakref.ref(
-                model, functools.partial(self._known.pop, key)
-            )  # Python code here could swallow a Ctrl-C.
+            # A callback written in Python could swallow a Ctrl-C.
+            reference = weakref.ref(model, functools.partial(self._known.pop, key))
             has_weights = next(models.weights_in(model), None) is not None
             has_tables = has_weights and (models.pretrained_in(model) is not None or bool(models.tables(model)))
             parameters = _parameters(model) if has_weights else []

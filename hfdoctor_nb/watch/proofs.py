@@ -57,7 +57,8 @@ def proof_against(lookup: Lookup) -> Proof | None:
     if (place := first_index(outside(values, lookup.low, lookup.high, lookup.ignore))) is None:
         return None
     facts = (int(values[place]), lookup.low, lookup.high, lookup.ignore)
-    return Proof(Fault(lookup.op, "constant", *facts, index=place, replayed=False))
+    is_embedding = lookup.op == "index_select" and isinstance(lookup.table, torch.nn.Parameter)
+    return Proof(Fault("embedding" if is_embedding else lookup.op, "constant", *facts, index=place, replayed=False))
 
 
 def proof_against_operands(name: str, args: tuple) -> Proof | None:

@@ -94,7 +94,7 @@ for module in model.modules():
 FSDP_1 = """
 owned = [(module, *named) for module in model.modules() for named in module.named_parameters(recurse=False)]
 model._flat_param = torch.nn.Parameter(torch.cat([weight.detach().flatten() for _, _, weight in owned]))
-views = model._flat_param.detach().split([weight.numel() for _, _, weight in owned])
+views = model._flat_param.split([weight.numel() for _, _, weight in owned])
 for (module, name, weight), view in zip(owned, views):
     delattr(module, name)
     setattr(module, name, view.view(weight.shape))
@@ -103,17 +103,18 @@ for module in model.modules():
 """
 SHARDINGS = {"ZeRO-3": ZERO_3, "FSDP1": FSDP_1}
 FORWARD_PASSES = """
-with torch.no_grad():
-    for batch in tiny.loader(tiny.dataset(bad={bad})):
-        model(**batch.to(DEVICE))
+for batch in tiny.loader(tiny.dataset(bad={bad})):
+    model(**batch.to(DEVICE))
 """
 # As under Liger, the loss never comes by as an op of torch's, and checks nothing.
 FUSED_LOSS = """
 import transformers.models.bert.modeling_bert as bert
-def fused_loss(logits, labels):
-    logits.data_ptr()
-    return (logits.sum(-1) * labels).mean()
-bert.CrossEntropyLoss = lambda: fused_loss
+class FusedLoss(torch.autograd.Function):
+    @staticmethod
+    def forward(context, logits, labels):
+        logits.data_ptr()
+        return (logits.sum(-1) * labels).mean()
+bert.CrossEntropyLoss = lambda: FusedLoss.apply
 """
 
 

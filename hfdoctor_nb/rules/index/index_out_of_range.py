@@ -5,6 +5,7 @@
 - `token_type_ids` of 1 meet a model with one segment type, such as RoBERTa.
 - Bounding boxes are in pixels where the model expects 0 to 1000, or have their corners swapped.
 - Your own `nn.Embedding` has fewer rows than its feature has values, or the feature uses -1 for "missing".
+- `position_ids` made as `attention_mask.cumsum(-1) - 1` are -1 on left padding.
 - A stored token position points past a truncated sequence.
 
 Where none of these fits, the finding still gives the op, the module and the value, and says that the cause is unknown.
@@ -21,7 +22,9 @@ Size the table as the largest value plus one, or bring the values into range.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+import numpy as np
 from torch import nn
 
 from hfdoctor_nb.evidence.evidence import Evidence
@@ -30,6 +33,8 @@ from hfdoctor_nb.fixes import modelling
 from hfdoctor_nb.fixes.remedy import Remedy, edit
 from hfdoctor_nb.rules.claim import Claim, about, data_remedy
 from hfdoctor_nb.rules.mending import drop_offending_rows, rewrite_batches
+from hfdoctor_nb.scan.chunks import Chunk
+from hfdoctor_nb.scan.survey import Rows
 from hfdoctor_nb.wording import count
 
 
@@ -41,6 +46,8 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         )
         if offence.field == "token_type_ids" and offence.value > 0:
             yield _token_types(evidence, offence)
+        elif offence.field == "position_ids" and offence.value < 0:
+            yield _negative_positions(offence)
         elif offence.field is not None and offence.values.shape[2:] == (4,):
             yield _boxes(evidence, offence)
         elif offence.field is not None and is_table and not offence.shift:
@@ -74,6 +81,32 @@ def _token_types(evidence: Evidence, offence: Offence) -> Claim:
     return about(offence, "`token_type_ids` name a segment that the model lacks", [_asked(offence), why], [remedy])
 
 
+def _negative_positions(offence: Offence) -> Claim:
+    why = "Why: positions count from 0, and some that the model was given are negative."
+    if offence.only_on_padding:
+        why = (
+            "Why: `position_ids` are negative on the padding, as `attention_mask.cumsum(-1) - 1` makes them on the "
+            "left. Padding is looked up in the table too."
+        )
+    remedy = edit("Give those tokens position 0", "position_ids = position_ids.clamp(min=0)")
+    return about(offence, "`position_ids` hold a negative position", [_asked(offence), why], [remedy])
+
+
+def _rows_with_swapped_corners(offence: Offence) -> Rows | None:
+    reader = offence.reader
+    if reader is None or (place := reader.place_of(offence.trial.key_of(offence.field or ""))) is None:
+        return None
+
+    def marker(chunk: Chunk) -> np.ndarray | None:
+        column = chunk.columns[place.column]
+        if column.values.size % 4:
+            return None
+        boxes = column.values.reshape(-1, 4)
+        return column.rows_holding((boxes[:, 2:] < boxes[:, :2]).any(axis=1).repeat(4))
+
+    return reader.rows_where(place, marker)
+
+
 def _boxes(evidence: Evidence, offence: Offence) -> Claim:
     if offence.value < 0 and offence.shift:
         why = (
@@ -81,7 +114,10 @@ def _boxes(evidence: Evidence, offence: Offence) -> Claim:
             "<= x1 and y0 <= y1."
         )
         remedy = edit("Order the corners", "box = [min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)]")
-        return about(offence, "a box has its corners swapped", [_asked(offence), why], [remedy])
+        claim = about(offence, "a box has its corners swapped", [_asked(offence), why], [remedy])
+        if rows := _rows_with_swapped_corners(offence):
+            claim.location = replace(offence.location, dataset_rows=rows.listed, rows_at_fault=rows.count)
+        return claim
     why = (
         f"Why: the model expects `{offence.field}` normalized to a page of 0 to 1000, and this value is off the page "
         "or in pixels."

@@ -4,6 +4,7 @@
 
 `pad_token_id` or `decoder_start_token_id` was copied from a tokenizer with added tokens, or from another model.
 `tokenizer.vocab_size` leaves added tokens out, so a config built with it is one row short of a new pad token.
+`generate` gives its pad id to the model as soon as one row of a batch has ended before another.
 
 ## Example
 
@@ -21,13 +22,15 @@ from typing import Any
 
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.evidence.offence import Offence
+from hfdoctor_nb.evidence.places import place_in
 from hfdoctor_nb.fixes import modelling
 from hfdoctor_nb.fixes.remedy import Remedy, edit
-from hfdoctor_nb.report import Location
+from hfdoctor_nb.report import Basis, Location
 from hfdoctor_nb.rules.claim import Claim, about
 from hfdoctor_nb.subject import models
 from hfdoctor_nb.subject.tokenizers import own_vocabulary
 
+RANK = 45  # before a guess at NaN in sampling
 RAISES = r"Padding_idx must be within"
 SPECIAL_IDS = ("decoder_start_token_id", "pad_token_id", "bos_token_id", "eos_token_id")
 
@@ -41,6 +44,9 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         )
         if (config := next(filter(_pads_beyond, configs), None)) is not None:
             yield _cannot_be_built(evidence, config)
+        return
+    if (claim := _padding_fed_back(evidence)) is not None:
+        yield claim
         return
     for offence in evidence.offences("start token"):
         yield _brought_in_by_model(evidence, offence)
@@ -67,6 +73,30 @@ def _cannot_be_built(evidence: Evidence, config: Any) -> Claim:
         remedy = edit("Use a pad id that the vocabulary has", "pad_token_id=tokenizer.pad_token_id")
     location = Location(field="pad_token_id", value=pad, limit=size)
     return Claim("the pad id lies beyond the vocabulary", paragraphs, [remedy], location=location)
+
+
+def _padding_fed_back(evidence: Evidence) -> Claim | None:
+    trial, incident = evidence.failure, evidence.incident
+    if trial is None or trial.step is None or incident is None or not incident.is_about_an_index:
+        return None
+    generation, table = trial.step.generation, models.token_table(trial.model)
+    if generation is None or not generation.new_tokens or table is None or not isinstance(generation.pad_id, int):
+        return None
+    pad, rows, faults = generation.pad_id, models.rows_of(table), trial.outcome.faults
+    if 0 <= pad < rows or incident.refused_op or any(fault.value != pad for fault in faults):
+        return None
+    name = models.module_name(trial.model, table)
+    paragraphs = [
+        f"`{name}` has {rows} rows, and was {'given' if faults else 'probably given'} id {pad}.",
+        f"Why: `generate` ran with `pad_token_id={pad}`. It fills each row that has ended with that id, and gives it "
+        "to the model while the other rows go on.",
+    ]
+    remedy = edit("Pad with a token that the model has", "model.generate(..., pad_token_id=tokenizer.eos_token_id)")
+    field = "decoder_input_ids" if generation.has_decoder else "input_ids"
+    location = place_in(trial, field, None, None, value=pad, limit=rows, module=name)
+    basis: Basis = "observed" if faults else "suspected"
+    title = "`generate` pads with an id beyond the vocabulary"
+    return Claim(title, paragraphs, [remedy], "error", basis, location, trial=trial, fault=next(iter(faults), None))
 
 
 def _brought_in_by_model(evidence: Evidence, offence: Offence) -> Claim:
