@@ -137,7 +137,7 @@ def main():
             result = globals()[name](settings)
         print(json.dumps(result), flush=True)
         os._exit(0)
-    for fault in ("id", "label") * ("latency" in options.parts):
+    for fault in ("id", "label") if "latency" in options.parts else ():
         seconds, _ = in_process(time_to_answer, checkpoint=BERT, rows=32, length=512, good_steps=0, fault=fault)
         print(f"{BERT}, 32 x 512, a bad {fault}: the answer comes {seconds:.2f} s after the error", flush=True)
     for checkpoint in (GPT2, BERT):

@@ -8,14 +8,12 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import resource
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 
-import psutil
+from benchmarks.usage import cpu_seconds, extra_megabytes
 
 LLAMA_70B = {
     "vocab_size": 128256,
@@ -45,14 +43,16 @@ def measure(name: str) -> dict[str, float]:
     ids = torch.randint(3, config.vocab_size, SHAPE, generator=torch.Generator().manual_seed(0))
     batch = {"input_ids": ids, "attention_mask": torch.ones_like(ids), "labels": ids.clone()}
     batch["labels"][PLANTED["batch_row"], PLANTED["position"]] = PLANTED["value"]
-    figures, resident = {"parameters": model.num_parameters()}, psutil.Process().memory_info().rss
-    for call in ("first", "second"):
-        started = time.process_time()
+    figures = {"parameters": model.num_parameters()}
+
+    def diagnose(call: str) -> None:
+        started = cpu_seconds()
         report = hfdoctor.diagnose(model, batch=batch).to_dict()
-        figures[call] = time.process_time() - started
+        figures[call] = cpu_seconds() - started
         if not (PLANTED.items() <= report["findings"][0]["location"].items() and report["replay"]["reproduced"]):
             raise SystemExit(f"{name}: the replay did not locate the label: {report['findings']}")
-    figures["bytes"] = max(0, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - resident)
+
+    figures["megabytes"] = extra_megabytes(lambda: [diagnose(call) for call in ("first", "second")])
     return figures
 
 
@@ -76,7 +76,7 @@ def main() -> None:
     for name in MODELS:
         runs = [measure_in_fresh_process(name) for _ in range(options.repeats)]
         parameters, first, second, size = (statistics.median(run[key] for run in runs) for key in runs[0])
-        print(f"{name:14}{parameters / 1e9:10.1f} B{first:10.2f} CPU s{second:10.2f} CPU s{size / 1e6:12.0f} MB")
+        print(f"{name:14}{parameters / 1e9:10.1f} B{first:10.2f} CPU s{second:10.2f} CPU s{size:12.0f} MB")
 
 
 if __name__ == "__main__":

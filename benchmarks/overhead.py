@@ -7,6 +7,7 @@ hits both. The figure is the median difference in step time, so nothing is left 
 """
 
 import argparse
+import copy
 import gc
 import itertools
 import multiprocessing
@@ -187,6 +188,24 @@ def report_memory(steps, device):
     print(f"over {steps:,} steps the process grew by {process:.2f} MB, hfdoctor's objects by {objects:.2f} MB")
 
 
+def report_copying(device):
+    """`deepcopy` of a model with many buffers, right after a validation pass."""
+
+    def seconds():
+        model = nn.Sequential(*(nn.BatchNorm1d(2) for _ in range(300))).to(device).eval()
+        with torch.no_grad():
+            model(torch.ones(4, 2).to(device))
+            return timeit.timeit(lambda: copy.deepcopy(model), number=1)
+
+    plain, watched = [], []
+    for _ in range(7):
+        plain.append(seconds())
+        with hfdoctor.watch():
+            watched.append(seconds())
+    plain, watched = statistics.median(plain), statistics.median(watched)
+    print(f"deepcopy of 300 BatchNorms after validation takes {watched:.3f} s, {watched / plain:.2f} times the plain")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
@@ -197,6 +216,7 @@ def main():
     options = parser.parse_args()
     if options.turns:
         report_times(options)
+        report_copying(options.device)
     if options.memory_steps:
         report_memory(options.memory_steps, options.device)
 

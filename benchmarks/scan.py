@@ -7,12 +7,10 @@ import argparse
 import contextlib
 import io
 import tempfile
-import threading
 import time
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
@@ -20,6 +18,7 @@ from datasets import Dataset
 from transformers import AutoTokenizer, BertConfig, BertModel
 
 import hfdoctor
+from benchmarks.usage import extra_megabytes
 
 LENGTH, ROWS_PER_BATCH, VOCABULARY = 512, 1000, 30522
 
@@ -43,29 +42,6 @@ def best_seconds(action):
         action()
         times.append(time.perf_counter() - started)
     return min(times)
-
-
-def extra_megabytes(action):
-    """The peak of the process's own memory. Pages of the mapped file belong to the system's cache."""
-
-    def own():
-        memory = psutil.Process().memory_info()
-        return memory.rss - getattr(memory, "shared", 0)
-
-    samples, done = [own()], threading.Event()
-
-    def sample():
-        while not done.wait(0.005):
-            samples.append(own())
-
-    thread = threading.Thread(target=sample)
-    thread.start()
-    try:
-        action()
-    finally:
-        done.set()
-        thread.join()
-    return (max(samples) - samples[0]) / 1e6
 
 
 def main():
