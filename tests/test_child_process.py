@@ -12,7 +12,7 @@ pytestmark = [pytest.mark.isolated, pytest.mark.any_stack]
 
 def replay(model, on="cpu", progress=lambda text: None, **options):
     program = Program.of_batch(model, torch.tensor([[0, 7]]), training=False)
-    return process.replay_in_process(model, program, on, lambda buffer: None, progress, **options)
+    return process.replay_in_process(model, program, on, {}, progress, **options)
 
 
 def workers():

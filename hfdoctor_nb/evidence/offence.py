@@ -56,7 +56,7 @@ class Offence:
             return "other"
         if fault.op not in _LOSSES and self.value == IGNORE_INDEX:
             return "ignored"
-        if self._chooses_a_place:
+        if self._chooses_a_place or self.classes_of_fitting_head:
             return "other"
         if fault.op in _LOSSES or fault.field in limits.LABEL_FIELDS:
             of_vocabulary = as_tokens or (
@@ -64,6 +64,14 @@ class Offence:
             )
             return "token" if of_vocabulary and self.value >= 0 and self.position is not None else "label"
         return "other"
+
+    @property
+    def classes_of_fitting_head(self) -> int | None:
+        """The head's classes, if it has one for this label and some shorter tensor was indexed in its place."""
+        if self.fault.op in _LOSSES or self.fault.module is not None or self.field not in limits.LABEL_FIELDS:
+            return None
+        usual = limits.usual_range(self.trial.model, self.field)
+        return usual.high if usual is not None and 0 <= self.value < usual.high else None
 
     @property
     def _chooses_a_place(self) -> bool:

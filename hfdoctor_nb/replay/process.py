@@ -89,7 +89,7 @@ def replay_in_process(
 def _run_on_device(folder: Path, own: torch.device, needed: float, progress: Progress, seconds: float) -> RealReplay:
     device = default_device() if own.type in ("cpu", "meta") else own
     if device is None or not is_readable(device) or not (module := torch.get_device_module(device)).is_available():
-        raise ReplayFailed("There is no device to replay on.")
+        raise ReplayFailed("There is no device.")
     # Counters of the allocator, which a dead device still answers. The dead kernel keeps its memory.
     if device == own and hasattr(module, "memory_reserved") and hasattr(module, "get_device_properties"):
         free = module.get_device_properties(device).total_memory - module.memory_reserved(device)

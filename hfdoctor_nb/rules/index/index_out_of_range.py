@@ -6,6 +6,7 @@
 - Bounding boxes are in pixels where the model expects 0 to 1000, or have their corners swapped.
 - Your own `nn.Embedding` has fewer rows than its feature has values, or the feature uses -1 for "missing".
 - `position_ids` made as `attention_mask.cumsum(-1) - 1` are -1 on left padding.
+- A loss indexes the classes' weights by label, and there are fewer weights than classes.
 - A stored token position points past a truncated sequence.
 
 Where none of these fits, the finding still gives the op, the module and the value, and says that the cause is unknown.
@@ -46,6 +47,8 @@ def check(evidence: Evidence) -> Iterator[Claim]:
         )
         if offence.field == "token_type_ids" and offence.value > 0:
             yield _token_types(evidence, offence)
+        elif (classes := offence.classes_of_fitting_head) is not None:
+            yield _too_few_for_the_classes(offence, classes)
         elif offence.field == "position_ids" and offence.value < 0:
             yield _negative_positions(offence)
         elif offence.field is not None and offence.values.shape[2:] == (4,):
@@ -79,6 +82,15 @@ def _token_types(evidence: Evidence, offence: Offence) -> Claim:
     else:
         remedy = _lengthen(evidence, offence, "Build the model with `type_vocab_size={rows}`.")
     return about(offence, "`token_type_ids` name a segment that the model lacks", [_asked(offence), why], [remedy])
+
+
+def _too_few_for_the_classes(offence: Offence, classes: int) -> Claim:
+    why = (
+        f"Why: the model's head has {classes} classes, so the label is fine. The tensor that it indexes here, such as "
+        f"the classes' weights, has room for only {offence.limit}."
+    )
+    remedy = edit(f"Give that tensor {classes} entries, one for each class", f"weights = torch.ones({classes})")
+    return about(offence, "a tensor is shorter than the number of classes", [_asked(offence), why], [remedy])
 
 
 def _negative_positions(offence: Offence) -> Claim:

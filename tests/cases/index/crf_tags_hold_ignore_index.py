@@ -5,6 +5,7 @@ CASE = {
     "where": {"field": "tags", "value": -100, "limit": 5, "position": 4, "dataset_rows": [13]},
     "cause": [r"-100", r"tags"],
     "not_cause": [r"resize_token_embeddings"],
+    "no_live_fix": "The fault is a line of the notebook's own forward",
 }
 # %%
 import torch

@@ -3,8 +3,9 @@ CASE = {
     "raises": "IndexError",
     "on_gpu": "assert",
     "where": {"field": "labels", "value": 3, "limit": 3, "dataset_rows": [7, 18]},
-    "cause": [r"alpha|\b3\b"],
-    "not_cause": [r"resize_token_embeddings"],
+    "cause": [r"alpha", r"weights"],
+    "not_cause": [r"resize_token_embeddings", r"num_labels"],
+    "no_live_fix": "Only the user knows the missing class's weight",
 }
 # %%
 import tempfile

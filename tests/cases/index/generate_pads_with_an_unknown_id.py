@@ -5,6 +5,7 @@ CASE = {
     "where": {"field": "input_ids", "value": 60, "limit": 60},
     "cause": [r"pad"],
     "not_cause": [r"truncation\s*=\s*True"],
+    "no_live_fix": "The fault is an argument written in the failing cell",
 }
 # %%
 import torch

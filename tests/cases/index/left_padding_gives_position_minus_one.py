@@ -5,6 +5,7 @@ CASE = {
     "where": {"field": "position_ids", "value": -1, "limit": 32, "position": 0},
     "cause": [r"position_ids", r"-1|negative"],
     "not_cause": [r"resize_token_embeddings", r"truncation\s*=\s*True"],
+    "no_live_fix": "The fault is written in the failing cell",
 }
 # %%
 import torch

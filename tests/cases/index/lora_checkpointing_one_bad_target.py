@@ -5,6 +5,7 @@ CASE = {
     "where": {"field": "labels", "value": 61, "limit": 60, "position": 5, "dataset_rows": [21]},
     "cause": [r"labels", r"\b60\b|\b59\b"],
     "not_cause": [r"truncation\s*=\s*True"],
+    "no_live_fix": "Without a tokenizer the cause is unknown, so dropping the row comes second",
 }
 # %%
 import tempfile

@@ -5,6 +5,7 @@ CASE = {
     "where": {"field": "steps", "value": 10, "limit": 10},
     "cause": [r"steps|gather", r"\b10\b|\b9\b"],
     "not_cause": [r"resize_token_embeddings"],
+    "no_live_fix": "The fault is written in the failing cell",
 }
 # %%
 import torch

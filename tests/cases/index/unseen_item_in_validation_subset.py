@@ -5,6 +5,7 @@ CASE = {
     "where": {"field": "items", "value": -1, "limit": 7, "dataset_rows": [5]},
     "cause": [r"-1|negative", r"item"],
     "not_cause": [r"resize_token_embeddings"],
+    "no_live_fix": "The fault is in the code that encodes the items",
 }
 # %%
 import pandas as pd
