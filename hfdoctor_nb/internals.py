@@ -6,6 +6,7 @@ A `Symbol` or an `Attribute` that is gone raises `MissingName`, which costs the 
 
 from __future__ import annotations
 
+import functools
 import importlib
 import sys
 from collections.abc import Callable
@@ -57,7 +58,12 @@ class Symbol:
             return default
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.get()(*args, **kwargs)
+        return _function(self.module, self.path)(*args, **kwargs)
+
+
+@functools.cache  # A replay calls some of them for every op.
+def _function(module: str, path: str) -> Any:
+    return Symbol(module, path).get()
 
 
 @dataclass(eq=False)

@@ -58,23 +58,28 @@ def scrub(report: Report) -> Report:
         sections[title] = entries | dict.fromkeys(secret, HIDDEN)
     report = dataclasses.replace(report, configs=dataclasses.replace(report.configs, sections=sections))
     longest_first = sorted((value for value in known if len(value) >= MIN_SECRET_LENGTH), key=len, reverse=True)
-    return rewrite_strings(report, lambda text: _scrub_text(text, longest_first))
+    return rewrite_strings(report, lambda text: _scrub_text(text, longest_first), MIN_SECRET_LENGTH)
 
 
-def rewrite_strings(value: T, rewrite: Callable[[str], str]) -> T:
-    """A copy of a report, or of any part of one, with each free-form string passed through `rewrite`."""
+def rewrite_strings(value: T, rewrite: Callable[[str], str], shortest: int = 0) -> T:
+    """A copy of a report, or of any part of one, with each free-form string passed through `rewrite`.
+
+    Those with fewer than `shortest` characters stay as they are.
+    """
 
     def visit(item: Any) -> Any:
         if isinstance(item, str):
-            return rewrite(item)
+            return item if len(item) < shortest else rewrite(item)
         if item is None or isinstance(item, int | float):
             return item
         if isinstance(item, tuple | list):
             return tuple(map(visit, item))
         if isinstance(item, dict):
-            # A vocabulary has tens of thousands of entries, so its ids and strings take the short way.
+            # A vocabulary has tens of thousands of entries, so its ids and short strings take the short way.
             return {
-                key if type(key) is int else visit(key): rewrite(member) if type(member) is str else visit(member)
+                key if type(key) is int else visit(key): member
+                if type(member) is str and len(member) < shortest
+                else visit(member)
                 for key, member in item.items()
             }
         if dataclasses.is_dataclass(item) and not isinstance(item, type):
@@ -86,8 +91,6 @@ def rewrite_strings(value: T, rewrite: Callable[[str], str]) -> T:
 
 
 def _scrub_text(text: str, known: list[str]) -> str:
-    if len(text) < MIN_SECRET_LENGTH:
-        return text
     for secret in known:
         text = text.replace(secret, HIDDEN)
     text = _TOKEN_SHAPE.sub(HIDDEN, text)

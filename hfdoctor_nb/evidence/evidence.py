@@ -150,7 +150,7 @@ class Evidence:
                 trials.append(self._try(program_for(self.subject, self.subject.batch, training=True)))
         loop = self.loop
         for sample in self.samples:
-            if sample.error is not None or not fields_of(sample.batch):
+            if sample.error is not None or not fields_of(sample.batch) or self._is_needless(sample):
                 continue
             if sum(trial.outcome.seconds for trial in trials) > DRY_RUN_SHARE * self.scan_seconds:
                 self.skip("the remaining dry runs (this model replays slowly; --full makes them all)")
@@ -168,6 +168,13 @@ class Evidence:
                 trial.split, trial.rows = sample.split, sample.rows
                 trial.keys = loop.keys if loop is not None and self.trainer is None else {}
         return trials
+
+    def _is_needless(self, sample: Sample) -> bool:
+        """The first batch stands for an ordinary one. A failing batch and a batch of extreme rows show as much."""
+        failure, reader = self.failure, self.reader_of(sample.split)
+        if failure is None or failure.split is not sample.split or not failure.outcome.faults or reader is None:
+            return False
+        return sample is reader.first and any(other.error is None for other in self.samples_of(reader)[1:])
 
     @property
     def trials(self) -> list[Trial]:

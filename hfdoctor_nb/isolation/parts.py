@@ -139,8 +139,9 @@ def abandon(reason: str) -> Abandoned:
 def _silenced() -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(unwatched())
-        stack.callback(logging.disable, logging.root.manager.disable)
-        logging.disable(logging.CRITICAL)
+        if not in_child():  # A child's logging is off for good, since each switch visits every logger.
+            stack.callback(logging.disable, logging.root.manager.disable)
+            logging.disable(logging.CRITICAL)
         stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore")
         stack.enter_context(redirect_stdout(io.StringIO()))

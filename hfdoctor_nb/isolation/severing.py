@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import signal
 import socket
@@ -50,6 +51,7 @@ def _silence_streams() -> None:
         with suppress(AttributeError, TypeError):
             vars(stream).update(write=nowhere.write, flush=nowhere.flush)
     sys.stdout = sys.stderr = nowhere
+    logging.disable(logging.CRITICAL)
 
 
 def _make_private(descriptor: int) -> None:

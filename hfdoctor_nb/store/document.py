@@ -36,7 +36,7 @@ def to_document(report: Report, store_values: Callable[[FieldView], str]) -> dic
                 members["data"] = store_values(value)
             return members
         if isinstance(value, dict):
-            return {str(key): encode(item) for key, item in value.items()}
+            return {str(key): item if type(item) is str else encode(item) for key, item in value.items()}
         if isinstance(value, tuple | list):
             return [encode(item) for item in value]
         if isinstance(value, float) and not math.isfinite(value):

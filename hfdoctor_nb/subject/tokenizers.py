@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from hfdoctor_nb.subject.models import is_a
@@ -37,13 +38,16 @@ def token_of(tokenizer: Any, token_id: int) -> str | None:
 
 def readable_tokens(tokenizer: Any, ids: list[int]) -> dict[int, str]:
     """Tokens as people read them: byte-level spellings are decoded, and part of a character shows as its bytes."""
-    decoder = getattr(getattr(tokenizer, "backend_tokenizer", None), "decoder", None)
-    byte_level = "ByteLevel" in repr(decoder) or hasattr(tokenizer, "byte_decoder")
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    byte_level = "ByteLevel" in repr(getattr(backend, "decoder", None)) or hasattr(tokenizer, "byte_decoder")
     added = set(tokenizer.get_added_vocab().values())
-    spelled = {token_id: token for token_id in ids if (token := token_of(tokenizer, token_id)) is not None}
+    # A batch may hold tens of thousands of different ids, and the backend is three times as quick.
+    spell = functools.partial(token_of, tokenizer) if backend is None else backend.id_to_token
+    known = [token_id for token_id in ids if 0 <= token_id < 1 << 32]
     return {
         token_id: token if token_id in added else _decode_bytes(token) if byte_level else token.replace("▁", " ")
-        for token_id, token in spelled.items()
+        for token_id, token in zip(known, map(spell, known), strict=True)
+        if token is not None
     }
 
 
