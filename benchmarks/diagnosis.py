@@ -55,15 +55,22 @@ def shell_with(settings, *cells):
 
 
 def time_to_answer(settings):
-    """Seconds from the end of the traceback to the printed report, with the device dead."""
+    """Seconds to the printed report, from the error and from the end of its traceback, with the device dead."""
     import hfdoctor
 
     marks = []
     shell = shell_with(settings)
-    shell.events.register("post_run_cell", lambda result: marks.append(time.perf_counter()))
+    show_traceback = shell.showtraceback
+
+    def timed_traceback(**options):
+        marks.append(time.perf_counter())
+        show_traceback(**options)
+        marks.append(time.perf_counter())
+
+    shell.showtraceback = timed_traceback
     shell_with({}, "%load_ext hfdoctor", "%hfdoctor guard off", SET_UP, FROZEN_BODY * (settings["length"] == 512))
     shell.run_cell("trainer.train()")
-    seconds, report = time.perf_counter() - marks[-1], hfdoctor.last_report()
+    seconds, report = [time.perf_counter() - mark for mark in marks[-2:]], hfdoctor.last_report()
     assert "device is dead" in report.notices[0] and report.findings[0].location.dataset_rows == (
         shell.user_ns["bad_row"],
     )
@@ -139,11 +146,12 @@ def main():
         os._exit(0)
     for fault in ("id", "label") if "latency" in options.parts else ():
         seconds, _ = in_process(time_to_answer, checkpoint=BERT, rows=32, length=512, good_steps=0, fault=fault)
-        print(f"{BERT}, 32 x 512, a bad {fault}: the answer comes {seconds:.2f} s after the error", flush=True)
+        after = "{:.2f} s after the error, {:.2f} s after its traceback".format(*seconds)
+        print(f"{BERT}, 32 x 512, a bad {fault}: the answer comes {after}", flush=True)
     for checkpoint in (GPT2, BERT):
         settings = {"checkpoint": checkpoint, "rows": 4, "length": 32, "good_steps": 50, "fault": "id"}
         if "advice" in options.parts:
-            ours, _ = in_process(time_to_answer, **settings)
+            (ours, _), _ = in_process(time_to_answer, **settings)
             _, usual = in_process(rerun_on_cpu, {"CUDA_VISIBLE_DEVICES": ""}, **settings)
             print(
                 f"{checkpoint}, 4 x 32, 50 steps in: {ours:.2f} s against {usual:.0f} s, {usual / ours:.0f} "

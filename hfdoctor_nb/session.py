@@ -7,6 +7,7 @@ import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from hfdoctor_nb.errors import STOPPED, BatchError, debugging, one_line
+from hfdoctor_nb.isolation.garbage import collection_put_off
 from hfdoctor_nb.progress import Progress, ProgressBar
 from hfdoctor_nb.ranks import is_echo, rank_of_process
 from hfdoctor_nb.report import Report
@@ -71,7 +72,7 @@ class Session:
             self.pause()
             if "torch" not in sys.modules or isinstance(error, KeyboardInterrupt) or is_echo(error):
                 return None
-            with ProgressBar() as progress:
+            with ProgressBar() as progress, collection_put_off():
                 return self._after_run(variables, progress) if error is None else self._after_error(error, progress)
         except KeyboardInterrupt:
             print("hfdoctor was interrupted. `%hfdoctor` examines again.", file=sys.stderr)

@@ -145,6 +145,7 @@ def _be_child(work: Callable[[], Any], parent: Connection, scratch: str) -> NoRe
     global _parent
     try:
         gc.freeze()  # Freeing an inherited device tensor would call the driver.
+        gc.enable()
         # Ctrl-C then reaches only the parent, which ends the group. A child's own children must stay in that group.
         if not in_child():
             os.setpgid(0, 0)

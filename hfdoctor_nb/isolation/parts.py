@@ -139,7 +139,7 @@ def abandon(reason: str) -> Abandoned:
 def _silenced() -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(unwatched())
-        if not in_child():  # A child's logging is off for good, since each switch visits every logger.
+        if not in_child():  # A child's logging is off already.
             stack.callback(logging.disable, logging.root.manager.disable)
             logging.disable(logging.CRITICAL)
         stack.enter_context(warnings.catch_warnings())

@@ -51,7 +51,8 @@ def _silence_streams() -> None:
         with suppress(AttributeError, TypeError):
             vars(stream).update(write=nowhere.write, flush=nowhere.flush)
     sys.stdout = sys.stderr = nowhere
-    logging.disable(logging.CRITICAL)
+    # `logging.disable` would visit every logger, and so copy a page of memory for each.
+    logging.Logger.handle = lambda self, record: None  # type: ignore[method-assign]
 
 
 def _make_private(descriptor: int) -> None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import gc
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
+from hfdoctor_nb.isolation.garbage import collection_put_off
 from hfdoctor_nb.watch.patches import Patches
 
 if TYPE_CHECKING:
@@ -37,14 +37,8 @@ class Watcher:
             self.patches.install_on_import("torch", "what happened during training", self._attach)
 
     def _attach(self, undo: ExitStack) -> None:
-        # With torch and transformers in memory, a full collection set off by these imports would take 200 ms.
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
+        with collection_put_off():
             from hfdoctor_nb.watch.hooks import Hooks
-        finally:
-            if collecting:
-                gc.enable()
         assert self.patches is not None
         self.hooks = Hooks(self.patches, self._stop, lambda: self.guarding)
 
