@@ -168,6 +168,9 @@ def report_times(options):
             f"{name:36} adds {added:.3f} ms to {plain:.2f} ms: "
             f"{ratio:.1f} times the bare {bare:.3f} ms (quartiles {low:.1f} to {high:.1f})"
         )
+    for child in context.active_children():
+        child.terminate()
+        child.join()
 
 
 def report_memory(steps, device):
@@ -214,6 +217,7 @@ def main():
     parser.add_argument("--turns", type=int, default=200)
     parser.add_argument("--memory-steps", type=int, default=10_000)
     options = parser.parse_args()
+    torch.set_num_threads(1)
     if options.turns:
         report_times(options)
         report_copying(options.device)
