@@ -76,6 +76,8 @@ def observe(program: Program, device: str, surroundings: Surroundings) -> tuple[
     only_device, reason = getattr(function, "only_on", (device, ""))
     if only_device != device:
         return f"{program} runs only on {only_device}: {reason}"
+    if need := getattr(function, "unmet_need", None):
+        return f"{program} needs {need}"
     folder = Path.cwd().parent.name
     torch.manual_seed(0)
     np.random.seed(0)

@@ -1,5 +1,6 @@
 """Trainer subclasses, PEFT, TRL and Accelerate, with data that only the user's own code makes legal."""
 
+import importlib.util
 import random
 
 import torch
@@ -16,6 +17,7 @@ from common import (
     labelled_rows,
     llama,
     make_trainer,
+    only_if,
     random_ids,
     text_rows,
 )
@@ -105,6 +107,7 @@ def program_switch_and_merge_adapters_on_the_embedding(device):
     return reference, mixed, model.merge_and_unload()(ids).logits
 
 
+@only_if(importlib.util.find_spec("trl"), "TRL")
 def program_fine_tune_with_trl(device):
     import datasets
     from trl import SFTConfig, SFTTrainer
