@@ -55,7 +55,9 @@ def test_the_error_and_its_traceback_are_the_users_own():
         shell.must_run(tiny.BAD_TRAINER)
         error = shell.must_fail("trainer.train()", "IndexError")
         assert sys.last_value is error and not hasattr(error, "__notes__")
-        return [frame.name for frame in traceback.extract_tb(error.__traceback__) if "module.py" not in frame.filename]
+        stack = traceback.extract_tb(error.__traceback__)
+        # Python 3.10 raises an error again with the traceback that it was caught with, so the wrappers stay in it.
+        return [frame.name for frame in stack if sys.version_info >= (3, 11) or "wrappers.py" not in frame.filename]
 
     shell = tiny.notebook(extension=False)
     without = frames(shell)

@@ -30,6 +30,7 @@ args = TrainingArguments(
     per_device_train_batch_size=2,
     gradient_accumulation_steps=4,
     gradient_checkpointing=True,
+    gradient_checkpointing_kwargs={"use_reentrant": False},
     num_train_epochs=1,
     report_to=[],
     disable_tqdm=True,
