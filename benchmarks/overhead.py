@@ -67,7 +67,7 @@ class Small(nn.Module):
 
 def bert():
     """The whole module tree of bert-base. Each layer works on one position, so that a step is quick on any device."""
-    sizes = {"hidden_size": 2, "num_attention_heads": 1, "intermediate_size": 2}
+    sizes = {"hidden_size": 8, "num_attention_heads": 1, "intermediate_size": 2}
     model = BertForSequenceClassification(BertConfig(vocab_size=VOCABULARY, **sizes))
 
     def first_position(module, args, kwargs):
