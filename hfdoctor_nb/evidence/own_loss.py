@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import linecache
+import math
 import re
 from collections.abc import Iterator
 
@@ -51,8 +52,7 @@ def _add_raised_loss(program: Program, incident: Incident, outputs: list[Output]
     if not (isinstance(scores, torch.Tensor) and isinstance(target, torch.Tensor)):
         return
     fields = {**loaded, **program.fields}
-    output = next((output for output in outputs if torch.Size(output.shape).numel() == scores.numel()), None)
-    if output is None:
+    if (output := _output_as_large_as(scores.shape, outputs)) is None:
         return
     for key in _label_keys(fields):
         values = fields[key]
@@ -97,8 +97,7 @@ def _add_op(program: Program, seen: LossOp, outputs: list[Output], loaded: Field
 def _output_behind(seen: LossOp, outputs: list[Output], op: str) -> tuple[Output, int | None] | None:
     """The output that the op's scores come from, and its dimension that is indexed. Sizes are all there is to go by."""
     if op == "bce":
-        size = torch.Size(seen.shape).numel()
-        return next(((output, None) for output in outputs if torch.Size(output.shape).numel() == size), None)
+        return None if (whole := _output_as_large_as(seen.shape, outputs)) is None else (whole, None)
     if op != "one_hot" and not (seen.is_float and len(seen.shape) > 1):
         return None  # a table of the user's, such as the weights of the classes
     for output in outputs:
@@ -107,6 +106,10 @@ def _output_behind(seen: LossOp, outputs: list[Output], op: str) -> tuple[Output
         if (dimension := next(fitting, None)) is not None:
             return output, dimension
     return None
+
+
+def _output_as_large_as(shape: tuple[int, ...], outputs: list[Output]) -> Output | None:
+    return next((output for output in outputs if math.prod(output.shape) == math.prod(shape)), None)
 
 
 def _label_keys(fields: Fields) -> list[str]:

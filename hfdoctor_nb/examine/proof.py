@@ -47,10 +47,8 @@ def _works(remedy: Remedy, verdict: Verdict, evidence: Evidence) -> bool:
     loop = evidence.loop
     try:  # A child of its own, so that no trial sees what another has left.
         return isolated(lambda: _cures(remedy, verdict, evidence, loop), seconds=evidence.seconds_for_users_code)
-    except CannotCheck as error:
-        evidence.skip(f"a trial of the fix “{remedy.title}” ({error})")
     except Exception as error:
-        if reason := comes_from_isolation(error):
+        if (reason := error if isinstance(error, CannotCheck) else comes_from_isolation(error)) is not None:
             evidence.skip(f"a trial of the fix “{remedy.title}” ({reason})")
         elif debugging():
             raise

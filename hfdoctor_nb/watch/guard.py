@@ -54,6 +54,10 @@ class Guard:
         self._stop, self._watch_ops, self._buffers = stop, watch_ops, buffers
         self.inquiry: Inquiry | None = None
 
+    def screen(self, fields: Fields, plan: Plan, added: int = 0) -> None:
+        """Open an inquiry if the plan finds the fields suspect."""
+        self.open(fields, plan, plan.screen(fields, added), added)
+
     def open(self, fields: Fields, plan: Plan, suspicion: Suspicion | None, added: int) -> None:
         if suspicion is not None:
             self.inquiry = Inquiry(fields, plan, suspicion, added, saw_all=self._watch_ops())

@@ -40,17 +40,16 @@ class Run:
         self.steps_without_gradients = 0
         self.lr_zero_since: int | None = None
         self.any_gradient_logged: bool | None = None
-        self._lr_was_positive, self._steps_before_restarts = False, 0
+        self._lr_was_positive = False
         self._keep_every, self._logged = 1, 0
 
     @property
     def tick(self) -> int:
-        return self.step + self._steps_before_restarts
+        return self.step + sum(restart.steps for restart in self.restarts)
 
     def restart(self, batch_size: int, shape: tuple[int, ...], longest_rows: tuple[int, ...]) -> None:
         if len(self.restarts) < MOST_RESTARTS:
             self.restarts.append(Restart(self.step, self.epoch, self.batch_size, batch_size, shape, longest_rows))
-            self._steps_before_restarts += self.step
         self.step, self.epoch, self.lr_zero_since = 0, 0.0, None
 
     def note_learning_rate(self, rate: float) -> None:

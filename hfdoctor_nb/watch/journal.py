@@ -81,10 +81,7 @@ class Journal:
             if name not in step.fields and not tensor.dim():  # such as `num_items_in_batch`
                 return Spec.of(tensor)
             copy = self.uploads.copy_of(tensor, just_arrived=True)
-            if copy is not None and step.fields.get(name) is copy:
-                given.add(name)
-                return Input(name)
-            candidates = step.fields if copy is not None else ()
+            candidates = (name, *step.fields) if copy is not None else ()
             given.add(field := next((field for field in candidates if step.fields.get(field) is copy), None))
             return Input(field or name)
 

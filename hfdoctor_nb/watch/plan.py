@@ -81,8 +81,7 @@ class Plan:
         for name, bound in self._values.items():
             if type(values := fields[name]) is torch.Tensor and bound.strays(values.numpy(), length) is not None:
                 out_of_range.add(name)
-        may_be_long = len(self._lengths) > 1 or length + added > self._lengths[0].unpadded
-        too_long = self._too_long(fields, added) if may_be_long else []
+        too_long = self._too_long(fields, added)
         return Suspicion(out_of_range, too_long, self._untried) if out_of_range or too_long or self._untried else None
 
     def screen_pass(self, fields: Fields, added: int, pad_id: int | None) -> Suspicion | None:
@@ -95,7 +94,7 @@ class Plan:
 
     def learn(self, suspicion: Suspicion, fields: Fields, added: int, accepted: set[Accepted], saw_all: bool) -> None:
         """The suspect has passed, so let its like pass unchecked. Without `saw_all`, some ops were out of sight."""
-        unexplained = set(accepted)
+        unexplained, ignored = set(accepted), {index.ignore for index in accepted}
         for name in self._values:
             if type(fields[name]) is not torch.Tensor or not fields[name].numel():
                 continue
@@ -103,7 +102,6 @@ class Plan:
             top = fields[name].numpy().max()
             unexplained -= (own := {index for index in accepted if index.top == top})
             if name in suspicion.out_of_range or (name in suspicion.untried and saw_all):
-                ignored = {index.ignore for index in accepted}
                 self._learn_field(name, fields, own, ignored, name in suspicion.untried, saw_all)
         first_of_own_model = suspicion.untried and self._has_own_code and len(self._lengths) == 1
         for bound in self._lengths if first_of_own_model else suspicion.too_long:

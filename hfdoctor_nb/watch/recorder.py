@@ -87,7 +87,7 @@ class Recorder:
             self._watch_ops(ASSERTING_OPS)
         if self._is_guarded(step):
             plan = self.journal.models[step.model()].plan_for(step.fields, traits.loss_is_outside)
-            self.guard.open(step.fields, plan, plan.screen(step.fields), 0)
+            self.guard.screen(step.fields, plan)
 
     def call_begins(self, args: tuple, kwargs: dict) -> None:
         model, step = models.unwrap(args[0]), self.step
@@ -110,8 +110,7 @@ class Recorder:
                 step.call = on_batch[0]
             elif not is_own and on_batch is not None and self.guard.inquiry is None and self._is_guarded(step):
                 given = {name: values for name, values in step.fields.items() if name in on_batch[1]}
-                plan = call.known.plan_for(given)  # A teacher has tables of its own.
-                self.guard.open(given, plan, plan.screen(given), 0)
+                self.guard.screen(given, call.known.plan_for(given))  # A teacher has tables of its own.
             self._show_guard(step, call, on_batch and on_batch[1])
         else:
             self._enter(Phase.MODEL, None, call)
@@ -122,8 +121,7 @@ class Recorder:
     def _own_call_begins(self, step: Step, call: _Call) -> None:
         step.keeps_loss_ops = self._watch_ops(ASSERTING_OPS)
         if self._is_guarded(step):
-            plan = call.known.plan_for(step.fields)
-            self.guard.open(step.fields, plan, plan.screen(step.fields, step.cached), step.cached)
+            self.guard.screen(step.fields, call.known.plan_for(step.fields), step.cached)
             self._show_guard(step, call, step.fields)
 
     def _pass_begins(self, step: Step, call: _Call) -> None:
@@ -179,8 +177,7 @@ class Recorder:
             assert step.generation is not None
             if step.generation.settings["do_sample"]:
                 self._watch_ops(SAMPLING_OPS)
-            plan = self.journal.models[args[0]].plan_for(step.fields)
-            self.guard.open(step.fields, plan, plan.screen(step.fields), 0)
+            self.guard.screen(step.fields, self.journal.models[args[0]].plan_for(step.fields))
 
     def backward_begins(self, loss: torch.Tensor) -> None:
         if self.step is not None and self.step.keeps_loss_ops:
