@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 FieldKind = Literal["tokens", "labels", "mask", "integers", "floats", "image"]
+Measure = Literal["length", "label"]
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,7 @@ class FieldView:
 
     `data` holds the values in row-major order, little-endian, as `stored_as` with `stored_shape`. Integers are
     stored whole as int64 and small floats as float32. An image is stored as uint8 thumbnails (rows, height, width,
-    3), perhaps for the first rows only. Other large tensors, and redacted ones, have no data.
+    3), in a large batch for the first rows only. Other large tensors, and redacted ones, have no data.
     """
 
     name: str
@@ -27,6 +28,8 @@ class FieldView:
     stored_as: Literal["int64", "float32", "uint8"] | None = None
     stored_shape: tuple[int, ...] = ()
     data: bytes | None = field(default=None, repr=False)
+    non_finite_rows: tuple[int, ...] = ()
+    per_class: bool = False  # whether a row has a value for each class, and not for each position
 
     def array(self) -> Any:
         """The stored values as a read-only NumPy array, or None."""
@@ -42,6 +45,28 @@ class Offender:
     field: str
     row: int
     position: int | None = None
+
+
+@dataclass(frozen=True)
+class Bound:
+    """What a finding says that a field must keep to. Every position that does not is at fault."""
+
+    field: str
+    low: int | None = None
+    high: int | None = None  # exclusive
+    ignore: int | None = None
+    longest: int | None = None  # how many tokens fit in a row
+    counts_padding: bool = False
+
+
+@dataclass(frozen=True)
+class PackedText:
+    """One of several texts that share a batch row without padding. It runs to the start of the next."""
+
+    row: int
+    start: int
+    dataset_row: int | None = None
+    text: str = ""
 
 
 @dataclass(frozen=True)
@@ -61,6 +86,9 @@ class BatchView:
     unknown_id: int | None = None
     special_ids: tuple[int, ...] = ()
     ignore_index: int = -100
+    pad_ends_text: bool = False  # whether the pad token is also one that ends a text
+    bounds: tuple[Bound, ...] = ()
+    packed: tuple[PackedText, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -85,11 +113,12 @@ class Histogram:
     """Bin i counts the values from `lows[i]` to `highs[i]`, both included. Bins ascend and may leave gaps."""
 
     field: str
-    measure: Literal["length", "label"]
+    measure: Measure
     lows: tuple[int, ...]
     highs: tuple[int, ...]
     counts: tuple[int, ...]
     limit: int | None = None  # the smallest value that is too large
+    lowest: int = 0  # the smallest that is allowed, if there is a limit
 
 
 @dataclass(frozen=True)
@@ -122,6 +151,7 @@ class RunPoint:
     loss: float | None = None
     grad_norm: float | None = None
     learning_rate: float | None = None
+    not_finite: tuple[str, ...] = ()  # the names of those that were NaN or infinite
 
 
 @dataclass(frozen=True)
@@ -129,6 +159,7 @@ class RunEvent:
     tick: int
     kind: Literal["restart", "failure", "nan"]
     text: str
+    step: int | None = None
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,18 @@ Trigger = Literal["error", "guard", "examination", "run", "log"]
 
 
 @dataclass(frozen=True)
+class RowsAtFault:
+    """Those of one split. The last three are empty, or have an entry for each row."""
+
+    split: str
+    rows: tuple[int, ...]  # up to MAX_ROWS_LISTED
+    total: int
+    positions: tuple[int | None, ...] = ()  # of the row's first offender, as the dataset holds the row
+    values: tuple[int | None, ...] = ()  # None in a row that is too long
+    counts: tuple[int, ...] = ()  # of its offenders
+
+
+@dataclass(frozen=True)
 class Location:
     """Where a fault lies. Whatever does not apply is None."""
 
@@ -33,6 +45,7 @@ class Location:
     dataset_row: int | None = None  # the row that stands at `batch_row`
     step: int | None = None  # counted from 1
     rank: int | None = None  # in a run of several processes
+    by_split: tuple[RowsAtFault, ...] = ()  # every split that has the fault, where all were searched
 
 
 @dataclass(frozen=True)
@@ -92,6 +105,17 @@ class Finding:
     basis: Basis = "observed"
     excerpt: tuple[Token, ...] = ()
     op: OpView | None = None
+
+    @property
+    def rows_at_fault(self) -> tuple[RowsAtFault, ...]:
+        """By split. Where no search found any in its own, that has the row that it quotes."""
+        if (at := self.location) is None:
+            return ()
+        name = at.split or "train"
+        listed = at.dataset_rows or (() if at.dataset_row is None else (at.dataset_row,))
+        own = RowsAtFault(name, listed, max(at.rows_at_fault or 0, len(listed)))
+        is_known = not listed or any(rows.split == name for rows in at.by_split)
+        return at.by_split if is_known else (own, *at.by_split)
 
 
 @dataclass(frozen=True)

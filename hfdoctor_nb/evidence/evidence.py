@@ -18,6 +18,8 @@ from hfdoctor_nb.evidence.symptom import Symptom
 from hfdoctor_nb.evidence.trial import LoopPattern, Trial
 from hfdoctor_nb.progress import Progress
 from hfdoctor_nb.replay.process import RealReplay
+from hfdoctor_nb.scan.budget import Budget
+from hfdoctor_nb.scan.chunks import Tallies
 from hfdoctor_nb.scan.reader import Reader, Sample
 from hfdoctor_nb.subject.adapters.base import Adapter
 from hfdoctor_nb.subject.devices import makes_tensors_on_host
@@ -39,7 +41,8 @@ class Situation:
     subject: Subject
     activity: RecentActivity = field(default_factory=RecentActivity)
     incident: Incident | None = None
-    scan_seconds: float = SCAN_SECONDS
+    budget: Budget = field(default_factory=lambda: Budget(SCAN_SECONDS))
+    tallies: Tallies = field(default_factory=dict)  # The trials of fixes go on with these two.
     progress: Progress = field(default_factory=Progress)
     proof: Proof | None = None  # why the guard stopped the newest step
     precedent: Precedent = field(default_factory=Precedent)
@@ -65,13 +68,13 @@ class Situation:
     @property
     def seconds_for_users_code(self) -> float | None:
         """How long one stretch of it may take, if longer than usual."""
-        return FULL_SECONDS_ALLOWED if self.scan_seconds == float("inf") else None
+        return FULL_SECONDS_ALLOWED if self.budget.is_unlimited else None
 
     def failed_with(self, *kinds: ErrorKind) -> bool:
         return self.incident is not None and any(map(self.incident.is_of, kinds))
 
     def read(self, split: Split) -> Reader:
-        return Reader(split, self.scan_seconds, self.progress.scanned, self.tokenizer)
+        return Reader(split, self.budget, self.progress.scanned, self.tokenizer, self.tallies)
 
 
 @dataclass(frozen=True, eq=False)

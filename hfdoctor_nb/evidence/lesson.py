@@ -109,7 +109,7 @@ def lesson_of(evidence: Evidence) -> Lesson | None:
         is_cut & (found.trained == 0),
         is_cut & found.is_open,
         is_paired or (bool((found.trained < found.lengths - 1).mean() > 0.5) and _begins_masked(trial)),
-        trial.dataset_row(0),
+        trial.dataset_row(0, 0),
         _example(evidence, trial, is_paired),
     )
 

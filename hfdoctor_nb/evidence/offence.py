@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from hfdoctor_nb.evidence.places import excerpt_of, place_in
+from hfdoctor_nb.evidence.places import by_split, excerpt_of, place_in
 from hfdoctor_nb.evidence.trial import Trial
-from hfdoctor_nb.exhibits import Offender
+from hfdoctor_nb.exhibits import Bound, Offender
 from hfdoctor_nb.findings import Basis, Location, Token
 from hfdoctor_nb.replay.outcome import Refusal
 from hfdoctor_nb.scan.reader import Place, Reader
@@ -23,6 +23,7 @@ from hfdoctor_nb.subject.subject import Subject
 from hfdoctor_nb.subject.tensors import IGNORE_INDEX, first_index, is_integer, outside
 
 MOST_OFFENDERS_MARKED = 4096
+UNBOUNDED = 1 << 62
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Offence:
     subject: Subject
     readers: Sequence[Reader]
     rows: Rows | None = None  # those at fault in its own split, where a rule has found them in another way
+    is_two_sided: bool = False  # whether values that are too low and too high count as one fault
 
     @property
     def is_in_a_loss(self) -> bool:
@@ -122,6 +124,14 @@ class Offence:
         return low - self.shift, self.limit - self.shift, ignore
 
     @property
+    def blamed_span(self) -> tuple[int, int, int | None]:
+        """As `span`, but open at the end that this value does not pass. What lies beyond that has another cause."""
+        low, high, ignore = self.span
+        if self.is_two_sided:
+            return low, high, ignore
+        return (low, UNBOUNDED, ignore) if self.refusal.is_too_low else (-UNBOUNDED, high, ignore)
+
+    @property
     def prepended(self) -> int:
         """How many virtual tokens stand before the text among the positions that were looked up."""
         virtual = models.virtual_tokens(self.trial.model)
@@ -174,7 +184,7 @@ class Offence:
 
     def _search(self, reader: Reader, place: Place) -> Affected:
         if self.refusal.kind == "value":
-            return Affected(reader, place, reader.rows_outside(place, *self.span))
+            return Affected(reader, place, reader.rows_outside(place, *self.blamed_span))
         skips_padding = self.refusal.field is not None and not self.counts_padding
         rows = reader.rows_longer(place, self.capacity, counting_padding=not skips_padding)
         if not rows and reader is self.reader and place.source is not reader.collated:  # The collator pads so far.
@@ -214,7 +224,7 @@ class Offence:
     def refused(self) -> torch.Tensor | None:
         """Which elements of the field the op would refuse."""
         has_span = self.refusal.kind == "value" and self.refusal.is_shifted_evenly
-        return outside(self.values, *self.span) if has_span and is_integer(self.values) else None
+        return outside(self.values.long(), *self.blamed_span) if has_span and is_integer(self.values) else None
 
     @property
     def only_on_padding(self) -> bool:
@@ -233,7 +243,7 @@ class Offence:
     @cached_property
     def column(self) -> str | None:
         """The dataset's column that holds the value, where the field is not named after it."""
-        own, row = self.own, self.trial.dataset_row(self.batch_row)
+        own, row = self.own, self.trial.dataset_row(self.batch_row, self.position)
         if own is None or not own.rows or not self.is_from_the_batch or not self.is_in_text:
             return None
         examples = own.reader.examples([row if row in own.rows.listed else own.rows.listed[0]], as_loaded=False)
@@ -268,17 +278,31 @@ class Offence:
             value=finite,
             limit=refusal.limit,
             module=refusal.module,
+            by_split=() if self.rows else by_split((found.reader, found.rows) for found in self.affected),
             token=next((token.text for token in self.excerpt if token.marked), None),
         )
+
+    @property
+    def bound(self) -> Bound | None:
+        """None where only this one place is known to be at fault."""
+        step, (low, high, ignore) = self.trial.step, self.blamed_span
+        if self.field is None or self.rows or (step is not None and (step.cached or step.generation is not None)):
+            return None
+        if self.refusal.kind == "position":
+            return Bound(self.field, longest=self.capacity, counts_padding=self.counts_padding)
+        if self.refused is None:
+            return None
+        return Bound(self.field, None if low == -UNBOUNDED else low, None if high == UNBOUNDED else high, ignore)
 
     @property
     def offenders(self) -> tuple[Offender, ...]:
         if self.field is None or self.batch_row is None:
             return ()
         position = None if self.position is None else self.position - self.prepended
-        if (
-            self.refusal.kind == "value" and len(self.refusal.index) > 2
-        ):  # The views count through a row's flattened values.
+        if self.refusal.kind == "position" and len(self.values.shape) > 2 and self.is_in_text:
+            return ()  # Its bound tells which of a row's texts are too long.
+        is_flattened = self.field.endswith("input_ids") or self.field in limits.LABEL_FIELDS  # in the views
+        if self.refusal.kind == "value" and len(self.refusal.index) > 2 and is_flattened:
             position = int(np.ravel_multi_index(self.refusal.index[1:], self.values.shape[1:]))
         found = [Offender(self.field, self.batch_row, position)]
         if self.refused is not None and 0 < self.refused.dim() <= 2:

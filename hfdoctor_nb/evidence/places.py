@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from hfdoctor_nb.evidence.trial import Trial
-from hfdoctor_nb.findings import Location, Token
+from hfdoctor_nb.findings import Location, RowsAtFault, Token
+from hfdoctor_nb.scan.reader import Reader
 from hfdoctor_nb.scan.survey import Rows
 from hfdoctor_nb.subject.protocols import Tokenizer
 from hfdoctor_nb.subject.tokenizers import readable_tokens
@@ -21,12 +23,20 @@ def place_in(
         batch_row=batch_row,
         position=position,
         split=trial.split.name if trial.split else None,
-        dataset_row=trial.dataset_row(batch_row),
+        dataset_row=trial.dataset_row(batch_row, position),
         dataset_rows=rows.listed if rows else None,
         rows_at_fault=rows.count if rows else None,
         step=trial.step.number if trial.step and (trial.step.is_for_training or not trial.step.trainer) else None,
         **more,
     )
+
+
+def by_split(found: Iterable[tuple[Reader, Rows]]) -> tuple[RowsAtFault, ...]:
+    def in_split(name: str, rows: Rows) -> RowsAtFault:
+        faults = [rows.offenders[row] for row in rows.listed] if rows.offenders else []
+        return RowsAtFault(name, rows.listed, rows.count, *zip(*faults, strict=True))
+
+    return tuple(in_split(reader.split.name, rows) for reader, rows in found if rows)
 
 
 def excerpt_of(

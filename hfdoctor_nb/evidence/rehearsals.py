@@ -15,6 +15,7 @@ from hfdoctor_nb.isolation.no_writes import without_writes
 from hfdoctor_nb.isolation.parts import comes_from_isolation, users_code
 from hfdoctor_nb.postmortem.site import Site
 from hfdoctor_nb.replay.program import CallProgram
+from hfdoctor_nb.scan.budget import OutOfTime
 from hfdoctor_nb.scan.reader import Reader
 from hfdoctor_nb.subject.adapters.base import LaterPart, RehearsalTools
 from hfdoctor_nb.subject.reach import refuse_if_it_saves
@@ -40,7 +41,7 @@ def _error_in(part: LaterPart, reader: Reader, evidence: Evidence) -> RaisedErro
     refuse_if_it_saves(*part.code)
     batch_of, weightless = functools.partial(_batch, reader), functools.partial(_weightless, evidence)
     try:
-        rehearsal = part.prepare(RehearsalTools(batch_of, weightless, evidence.scan_seconds))
+        rehearsal = part.prepare(RehearsalTools(batch_of, weightless, evidence.budget.left))
     except _StepRaised as stop:
         return stop.raised
     errors = [_raised_by(part.name, run) for run in rehearsal.runs]
@@ -52,7 +53,9 @@ def _error_in(part: LaterPart, reader: Reader, evidence: Evidence) -> RaisedErro
 
 
 def _batch(reader: Reader, rows: range) -> tuple[list[Any], Any]:
-    if (sample := reader.sample(rows)).error is not None:
+    if reader.budget.left <= 0:
+        raise OutOfTime
+    if (sample := reader.sample(rows, may_cut=True)).error is not None:
         raise CannotCheck(f"making a batch raised {sample.error}")
     return sample.examples, sample.batch
 

@@ -22,7 +22,7 @@ from hfdoctor_nb.subject import models
 from hfdoctor_nb.subject.reach import refuse_if_it_saves
 from hfdoctor_nb.subject.tensors import fields_of
 
-DRY_RUN_SHARE = 4  # of the time that one pass of a scan may take
+DRY_RUN_SHARE = 3  # times the budget for reading
 MOST_EXTREME_BATCHES = 6
 UNASKED_REPLAY_SECONDS = 90
 
@@ -102,21 +102,30 @@ def _readers(evidence: Evidence, skipped: list[str]) -> Iterator[Reader]:
 
 
 def _samples(evidence: Evidence, skipped: list[str]) -> list[Sample]:
-    found = []
+    """Every split's first batch, and the one that failed, are read before any scan can use the time up."""
     failed = evidence.activity.failed_fetch if evidence.incident else None
     failed_split, failed_rows = replays.source_of(evidence, failed) if failed else replays.source_of_bad_step(evidence)
+    found: dict[Reader, list[Sample]] = {}
     for reader in evidence.training_readers:
         split = reader.split
-        with attempt(f"the scan of the {split.name} data", skipped):
-            found.append(reader.first)
+        with attempt(f"the first batch of the {split.name} data", skipped):
+            found[reader] = [reader.first]
             earlier = [row for row in evidence.precedent.rows.get(split.name, ()) if row < (split.size or 0)]
-            found += [reader.sample(rows) for rows in (failed_rows if split is failed_split else (), earlier) if rows]
-            unusual = dict.fromkeys([*_rows_with_other_placeholders(evidence, reader), *reader.extreme_rows])
-            rest, size = [row for row in unusual if row not in reader.first.rows], split.batch_size
-            for start in range(0, len(rest), size)[:MOST_EXTREME_BATCHES]:
-                # A full batch, since padding and the shapes in a hand-written loss depend on it.
-                found.append(reader.sample([*rest[start : start + size], *reader.first.rows][:size]))
-    return found
+            for rows in filter(None, (failed_rows if split is failed_split else (), earlier)):
+                found[reader].append(reader.sample(rows))
+    for reader, samples in found.items():
+        with attempt(f"the scan of the {reader.split.name} data", skipped):
+            samples.extend(_of_unusual_rows(evidence, reader))
+    return [sample for samples in found.values() for sample in samples]
+
+
+def _of_unusual_rows(evidence: Evidence, reader: Reader) -> Iterator[Sample]:
+    unusual = dict.fromkeys([*_rows_with_other_placeholders(evidence, reader), *reader.extreme_rows])
+    rest, size = [row for row in unusual if row not in reader.first.rows], reader.split.batch_size
+    for _ in range(MOST_EXTREME_BATCHES):
+        if rest:  # A full batch, since padding and the shapes in a hand-written loss depend on it.
+            yield (sample := reader.sample([*rest, *reader.first.rows][:size], may_cut=True))
+            rest = rest[len(sample.rows) :]
 
 
 def _rows_with_other_placeholders(evidence: Evidence, reader: Reader) -> list[int]:
@@ -130,7 +139,7 @@ def _rows_with_other_placeholders(evidence: Evidence, reader: Reader) -> list[in
 
 
 def _dry_runs(evidence: Evidence, skipped: list[str]) -> list[Trial]:
-    subject, loop, trials = evidence.subject, evidence.loop, list[Trial]()
+    subject, trials = evidence.subject, list[Trial]()
     if subject.batch is not None:
         with attempt("the replay of the given batch", skipped):
             trials.append(replays.of_program(evidence, program_for(subject, subject.batch, "train")))
@@ -140,22 +149,32 @@ def _dry_runs(evidence: Evidence, skipped: list[str]) -> list[Trial]:
     for sample in evidence.samples:
         if sample.error is not None or not _holds_a_batch(evidence, sample) or _is_needless(evidence, sample):
             continue
-        if sum(trial.outcome.seconds for trial in trials) > DRY_RUN_SHARE * evidence.scan_seconds:
+        if sum(trial.outcome.seconds for trial in trials) > DRY_RUN_SHARE * evidence.budget.seconds:
             skipped.append("the remaining dry runs (this model replays slowly; --full makes them all)")
             break
         with attempt(f"a dry run on the {sample.split.name} data", skipped):
-            if subject.adapter.runs_step:
-                program: Program | None = program_for(subject, sample.batch, sample.split.stage)
-            else:
-                program = loop_program_for(subject, sample, loop)
-            if program is None:
+            trial = _dry_run(evidence, sample)
+            if trial is None:
                 skipped.append(
                     f"a dry run on the {sample.split.name} data (how its batches reach the model is unknown)"
                 )
-                continue
-            trial, keys = replays.of_program(evidence, program), loop.keys if loop is not None else {}
-            trials.append(dataclasses.replace(trial, split=sample.split, rows=sample.rows, keys=keys))
+            else:
+                trials.append(trial)
     return trials
+
+
+def _dry_run(evidence: Evidence, sample: Sample) -> Trial | None:
+    subject, loop = evidence.subject, evidence.loop
+    if subject.adapter.runs_step:
+        program: Program | None = program_for(subject, sample.batch, sample.split.stage)
+    else:
+        program = loop_program_for(subject, sample, loop)
+    if program is None:
+        return None
+    trial, reader = replays.of_program(evidence, program), evidence.reader_of(sample.split)
+    if sample.is_cut_short and trial.outcome.error and not trial.outcome.refusals and reader is not None:
+        return _dry_run(evidence, reader.filled_up(sample))  # The code may count on the batch's size.
+    return dataclasses.replace(trial, split=sample.split, rows=sample.rows, keys=loop.keys if loop is not None else {})
 
 
 def _holds_a_batch(evidence: Evidence, sample: Sample) -> bool:

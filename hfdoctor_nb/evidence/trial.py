@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +12,7 @@ import torch
 from hfdoctor_nb.replay.outcome import Outcome
 from hfdoctor_nb.replay.program import Program, StepProgram
 from hfdoctor_nb.scan.reader import Sample
-from hfdoctor_nb.subject import models
+from hfdoctor_nb.subject import models, packing
 from hfdoctor_nb.subject.protocols import Model
 from hfdoctor_nb.subject.splits import Split
 from hfdoctor_nb.subject.subject import Subject
@@ -74,8 +75,11 @@ class Trial:
         """The dataset's row behind each row of the batch."""
         return self.split.rows_of_batch(self.rows) if self.split is not None and self.rows else self.rows
 
-    def dataset_row(self, batch_row: int | None) -> int | None:
-        rows = self.batch_rows
+    def dataset_row(self, batch_row: int | None, position: int | None = None) -> int | None:
+        rows, starts = self.batch_rows, packing.text_starts(self.given_fields)
+        if rows and batch_row is not None and starts is not None and len(starts) == 1 < len(rows):
+            owners = packing.owners(starts[0], rows, self.split)
+            return None if position is None else owners[bisect.bisect_right(starts[0], position) - 1]
         return rows[batch_row] if rows and batch_row is not None and batch_row < len(rows) else None
 
 

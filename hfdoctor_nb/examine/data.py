@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
+
+import torch
 
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.evidence.lesson import lesson_of
-from hfdoctor_nb.exhibits import ColumnFate, Histogram, SplitView, TrainedOn
+from hfdoctor_nb.exhibits import ColumnFate, Histogram, Measure, SplitView, TrainedOn
 from hfdoctor_nb.scan.reader import Reader
 from hfdoctor_nb.subject import limits, models
 from hfdoctor_nb.subject.tensors import IGNORE_INDEX
@@ -16,45 +19,75 @@ MOST_BINS = 40
 
 def split_view(evidence: Evidence, reader: Reader) -> SplitView:
     survey, model = reader.survey_of(reader.batch_source), evidence.adapter.model
-    refusals = [offence.refusal for offence in evidence.offences]
     keys = evidence.loop.keys if evidence.loop else {}
     histograms = []
-    for field in ("input_ids", "labels"):
-        summary = reader.summary_of(keys.get(field, field)) or survey.columns.get(field)
-        if summary is None or model is None:
+    for field in ("input_ids", "labels") if model is not None else ():
+        if (summary := reader.summary_of(keys.get(field, field)) or survey.columns.get(field)) is None:
             continue
-        decoder = field == "labels" and models.is_encoder_decoder(model)
-        if summary.lengths and (field == "input_ids" or decoder):
-            too_long = (offence for offence in evidence.offences if offence.refusal.kind == "position")
-            overflow = (offence.capacity for offence in too_long if offence.refusal.in_decoder == decoder)
-            tables = limits.capacities(model, decoder)
-            histograms.append(
-                _histogram(
-                    field, "length", summary.lengths, next((capacity + 1 for capacity in (*overflow, *tables)), None)
-                )
+        if summary.lengths and (field == "input_ids" or models.is_encoder_decoder(model)):
+            # Of a row that holds several texts, such as a question's choices, the scan has only their number.
+            is_one_text = (
+                summary.depth == 1 or reader.first.fields.get(keys.get(field, field), torch.empty(0)).dim() == 2
             )
+            histograms += [_of_lengths(evidence, reader, field, summary.lengths)] if is_one_text else []
         elif field == "labels" and summary.distinct and models.vocabulary_head(model) is None:
-            usual = limits.usual_range(model, field)
-            limit = next(
-                (refusal.limit for refusal in refusals if refusal.field in limits.LABEL_FIELDS),
-                usual.high if usual else None,
-            )
-            counts = Counter({value: number for value, number in summary.distinct.items() if value != IGNORE_INDEX})
-            if counts:
-                histograms.append(_histogram(field, "label", counts, limit))
+            histograms += filter(None, [_of_labels(evidence, reader, summary.distinct)])
     return SplitView(reader.split.name, survey.rows_read, reader.split.size, survey.complete, tuple(histograms))
 
 
-def _histogram(field: str, measure: str, counts: Counter[int], limit: int | None) -> Histogram:
-    low, high = min(counts), max(counts)
-    width = 1 if measure == "label" and len(counts) <= MOST_BINS else (high - low) // MOST_BINS + 1
-    edge = low if limit is None else limit  # No bin straddles the limit.
-    bins: Counter[int] = Counter()
-    for value, number in counts.items():
-        bins[edge + (value - edge) // width * width] += number
-    starts = sorted(bins)
-    lows, highs = tuple(max(start, low) for start in starts), tuple(min(start + width - 1, high) for start in starts)
-    return Histogram(field, measure, lows, highs, tuple(bins[start] for start in starts), limit)  # type: ignore[arg-type]
+def _of_lengths(evidence: Evidence, reader: Reader, field: str, counts: Counter[int]) -> Histogram:
+    """The limit is drawn only if the rows beyond it are those at fault. A collator may cut, and padding not count."""
+    decoder = field == "labels"
+    too_long = (offence for offence in evidence.offences if offence.refusal.kind == "position")
+    offence = next((offence for offence in too_long if offence.refusal.in_decoder == decoder), None)
+    capacity = offence.capacity if offence else next(iter(limits.capacities(evidence.model, decoder)), None)
+    at_fault = sum(found.rows.count for found in offence.affected if found.reader is reader) if offence else 0
+    if capacity is None or at_fault != sum(rows for length, rows in counts.items() if length > capacity):
+        return _histogram(field, "length", counts)
+    return _histogram(field, "length", counts, 0, capacity + 1)
+
+
+def _of_labels(evidence: Evidence, reader: Reader, distinct: Counter[int]) -> Histogram | None:
+    """Their range is the one that the loss was seen to take. The head's width may mean something else."""
+    trials = [trial for trial in evidence.trials if trial.split is None or trial.split.task == reader.split.task]
+    refused = (offence for offence in evidence.offences if offence.trial in trials and offence.refused is not None)
+    spans = [
+        *(offence.span for offence in refused if offence.field in limits.LABEL_FIELDS),
+        *(
+            (use.low, use.high, use.ignore)
+            for trial in trials
+            for use in trial.outcome.uses
+            if use.field in limits.LABEL_FIELDS
+        ),
+    ]
+    low, high, ignore = spans[0] if spans else (0, None, IGNORE_INDEX)
+    counts = Counter({value: number for value, number in distinct.items() if value != ignore})
+    beyond = any(not low <= value < high for value in counts) if high is not None else False
+    if beyond and not any(found.reader is reader for offence in evidence.offences for found in offence.with_rows):
+        counts.pop(IGNORE_INDEX, None)
+        high = None  # The user's code keeps those values from the loss.
+    return _histogram("labels", "label", counts, low, high) if counts else None
+
+
+def _histogram(
+    field: str, measure: Measure, counts: Counter[int], lowest: int = 0, limit: int | None = None
+) -> Histogram:
+    """No bin holds both values that are allowed and values that are not. Those far apart cost the others no detail."""
+
+    def side(value: int) -> int:
+        return 0 if limit is None else (value >= limit) - (value < lowest)
+
+    bins = []
+    for _, group in itertools.groupby(sorted(counts), side):
+        values = list(group)
+        low, high = (values[0], values[-1]) if measure == "label" else (min(counts), max(counts))
+        width = 1 if measure == "label" and len(values) <= MOST_BINS else (high - low) // MOST_BINS + 1
+        totals: Counter[int] = Counter()
+        for value in values:
+            totals[value - (value - values[0]) % width] += counts[value]
+        bins += [(start, min(start + width - 1, values[-1]), total) for start, total in totals.items()]
+    lows, highs, numbers = zip(*bins, strict=True)
+    return Histogram(field, measure, lows, highs, numbers, limit, lowest)
 
 
 def trained_on(evidence: Evidence) -> TrainedOn | None:

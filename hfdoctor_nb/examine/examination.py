@@ -20,7 +20,7 @@ from hfdoctor_nb.examine import batches, data, notices, scope, settings
 from hfdoctor_nb.examine.judging import judge, may_have_a_cause
 from hfdoctor_nb.examine.operands import op_view
 from hfdoctor_nb.examine.prescriptions import Offer, Prescription, offers_for, portable
-from hfdoctor_nb.exhibits import BatchView
+from hfdoctor_nb.exhibits import BatchView, Bound
 from hfdoctor_nb.findings import Finding, OpView, Replay, Trigger
 from hfdoctor_nb.fixes.subject_handle import SubjectHandle
 from hfdoctor_nb.isolation.parts import isolated
@@ -59,6 +59,7 @@ class Examination:
     loop: LoopPattern | None = None  # how a hand-written loop calls the model
     has_history: bool = True  # False where the recorded steps were left out, as out of date
     device_is_dead: bool = False
+    bounds: tuple[Bound | None, ...] = ()  # one for each of the report's findings
     applied: set[int] = dataclasses.field(default_factory=set)  # the numbers of the fixes that have run
 
 
@@ -68,6 +69,7 @@ class _Result(NamedTuple):
     report: Report
     prescriptions: tuple[Prescription | None, ...] = ()
     loop: LoopPattern | None = None
+    bounds: tuple[Bound | None, ...] = ()
     model: Any = None
     batch: ShownBatch | None = None
 
@@ -82,7 +84,12 @@ def examine(situation: Situation, trigger: Trigger, cell: str = "") -> Examinati
         return None
     subject = situation.subject
     examination = Examination(
-        result.report, None, result.prescriptions, loop=result.loop, device_is_dead=subject.device_is_dead
+        result.report,
+        None,
+        result.prescriptions,
+        loop=result.loop,
+        device_is_dead=subject.device_is_dead,
+        bounds=result.bounds,
     )
     if situation.incident is None or not situation.incident.first_diagnosis:
         needs = {name for prescription in filter(None, result.prescriptions) for name in prescription.needs}
@@ -127,7 +134,7 @@ def _examine(situation: Situation, trigger: Trigger, cell: str) -> _Result | Non
     exhibits = {
         "replay": lambda: _replay(evidence, claims),
         "batches": lambda: _batches(evidence, claims),
-        "configs": lambda: settings.configs_of(evidence.subject),
+        "configs": lambda: settings.configs_of(evidence.subject, {claim.code for claim in claims}),
         "splits": lambda: tuple(data.split_view(evidence, reader) for reader in evidence.training_readers),
         "columns": lambda: _columns(evidence, claims),
         "trained_on": lambda: None if incident else data.trained_on(evidence),
@@ -149,7 +156,7 @@ def _examine(situation: Situation, trigger: Trigger, cell: str) -> _Result | Non
     versions = {name: str(sys.modules[name].__version__) for name in _PACKAGES if name in sys.modules}
     report = Report(findings, versions={"python": platform.python_version(), **versions}, **parts)
     prescriptions = tuple(prescription for offered in offers for _, prescription in offered)
-    result = _Result(scrub(report), prescriptions, portable(evidence.loop))
+    result = _Result(scrub(report), prescriptions, portable(evidence.loop), tuple(claim.at.bound for claim in claims))
     trial = next(iter(_shown_trials(evidence, claims)), None)
     if trial is None or (program := portable(trial.real_program)) is None:
         return result
@@ -227,10 +234,19 @@ def _batches(evidence: Evidence, claims: list[Claim]) -> tuple[BatchView, ...]:
         else:
             title = f"Step {trial.step.number}{' (failed)' if trial.is_failure and not lies_elsewhere else ''}"
         reader = evidence.reader_of(trial.split)
-        views.append(
-            batches.batch_view(evidence.subject, title, trial.given_fields, reader, trial.batch_rows, offenders)
-        )
+        bounds = [bound for claim in claims if (bound := claim.at.bound) and _holds_in(claim, trial)]
+        fields, rows = trial.given_fields, trial.batch_rows
+        views.append(batches.batch_view(evidence.subject, title, fields, reader, rows, offenders, bounds))
     return tuple(view for view in views if view.fields)
+
+
+def _holds_in(claim: Claim, trial: Trial) -> bool:
+    """Whether a claim speaks of this batch too."""
+    if claim.at.trial is trial:
+        return True
+    split = trial.split.name if trial.split else None
+    blamed = (rows.rows for rows in getattr(claim.at.location, "by_split", ()) if rows.split == split)
+    return not set(next(blamed, ())).isdisjoint(trial.rows or ())
 
 
 def _columns(evidence: Evidence, claims: list[Claim]) -> tuple:

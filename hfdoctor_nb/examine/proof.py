@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from hfdoctor_nb.errors import CannotCheck, debugging, one_line
@@ -18,6 +19,7 @@ from hfdoctor_nb.isolation.parts import comes_from_isolation, isolated
 from hfdoctor_nb.replay.losses import with_logits
 from hfdoctor_nb.rules import catalog
 from hfdoctor_nb.rules.claim import Claim
+from hfdoctor_nb.scan.budget import OUT_OF_TIME, OutOfTime
 from hfdoctor_nb.subject import models
 from hfdoctor_nb.subject.subject import Subject
 from hfdoctor_nb.subject.tensors import IGNORE_INDEX
@@ -36,14 +38,24 @@ class Doubt(NamedTuple):
 
 def doubt_about(remedy: Remedy, claim: Claim, found: list[Claim], evidence: Evidence) -> Doubt | None:
     """Try the fix on throwaway copies. `found` is all that was wrong before it."""
-    if remedy.effects.bytes_rewritten > MOST_BYTES_REWRITTEN and evidence.scan_seconds != float("inf"):
-        return Doubt("it rewrites a lot of data, so it is tried only with --full")
+    if remedy.effects.bytes_rewritten > MOST_BYTES_REWRITTEN and not evidence.budget.is_unlimited:
+        return Doubt("it goes through a lot of data, so it is tried only with --full")
+    if evidence.budget.left <= 0:
+        return Doubt(f"it could not be tried ({OUT_OF_TIME})")
     if claim.harm is None and not _fails_on_a_copy(evidence):
         return Doubt("the failure does not show on a copy without weights, so neither would its cure")
     evidence.progress.say(f"trying a fix on a copy: {remedy.title}")
     before = precedent_of(claim, evidence)
+
+    def tried() -> tuple[Doubt | None, float]:
+        try:
+            return _try(remedy, claim, found, evidence, before), evidence.budget.spent
+        except OutOfTime as error:
+            return Doubt(f"it could not be tried ({error})"), evidence.budget.spent
+
     try:  # A child of its own, so that no trial sees what another has left.
-        return isolated(lambda: _try(remedy, claim, found, evidence, before), seconds=evidence.seconds_for_users_code)
+        doubt, evidence.budget.spent = isolated(tried, seconds=evidence.seconds_for_users_code)
+        return doubt
     except Exception as error:
         if (reason := error if isinstance(error, CannotCheck) else comes_from_isolation(error)) is not None:
             return Doubt(f"it could not be tried ({reason})")
@@ -77,7 +89,9 @@ def _try(remedy: Remedy, claim: Claim, found: list[Claim], evidence: Evidence, p
     effects = remedy.effects
     rehearsal = Rehearsal(evidence.subject, effects, evidence.activity.buffer_values)
     before = _Before(rehearsal.subject(), claim, evidence, effects)
-    if (error := rehearsal.run(remedy.code)) is not None:
+    with evidence.budget.share() if effects.bytes_rewritten else nullcontext():
+        error = rehearsal.run(remedy.code)
+    if error is not None:
         return Doubt(f"in its trial it raised {error}", refuted=True)
     mended = rehearsal.subject()
     if (change := before.undeclared_change(mended)) is not None:
@@ -86,7 +100,9 @@ def _try(remedy: Remedy, claim: Claim, found: list[Claim], evidence: Evidence, p
     # The rules about a run did not speak after an error, so what they find now is not the fix's doing.
     ignored = evidence.ignored | (catalog.codes_of(catalog.RUNS) if evidence.incident else frozenset())
     precedent = carried_over(precedent, effects)
-    after = judge(Situation(mended, scan_seconds=evidence.scan_seconds, precedent=precedent, ignored=ignored))
+    after = judge(
+        Situation(mended, budget=evidence.budget, tallies=evidence.tallies, precedent=precedent, ignored=ignored)
+    )
     return _harm_left(claim, found, after) or _left_unseen(after.evidence, after.skipped)
 
 
@@ -94,7 +110,7 @@ class _Before:
     """The set-up and some rows of each split, from before the fix."""
 
     def __init__(self, subject: Subject, claim: Claim, evidence: Evidence, effects: Effects) -> None:
-        self._effects, self._inventory = effects, inventory.take(subject)
+        self._effects, self._inventory, self._budget = effects, inventory.take(subject), evidence.budget
         outcomes = [trial.outcome for trial in evidence.trials]
         skipped = [use.ignore for outcome in outcomes for use in outcome.uses]
         skipped += [refusal.ignore for outcome in outcomes for refusal in outcome.refusals]
@@ -104,7 +120,7 @@ class _Before:
         self._rows: dict[str, tuple[list[int], RowsRead, RowsRead]] = {}
         for split in (*subject.through_loaders().splits, *subject.siblings) if effects.changes_batches else ():
             rows = _rows_to_compare(split.name, split.size, claim, evidence, effects)
-            first, again = (row_comparison.read(subject, split, rows) for _ in range(2))
+            first, again = (row_comparison.read(subject, split, rows, self._budget) for _ in range(2))
             self._rows[split.name] = rows, first, again
 
     def undeclared_change(self, mended: Subject) -> Change | None:
@@ -114,7 +130,8 @@ class _Before:
         splits = (*mended.through_loaders().splits, *mended.siblings)
         for split in (split for split in splits if split.name in self._rows):
             rows, before, again = self._rows[split.name]
-            after = row_comparison.read(mended, split, [effects.row_afterwards(split.name, row) or 0 for row in rows])
+            moved = [effects.row_afterwards(split.name, row) or 0 for row in rows]
+            after = row_comparison.read(mended, split, moved, self._budget)
             if (change := self._comparison.undeclared(split.name, before, again, after)) is not None:
                 return change
         return None
@@ -126,7 +143,9 @@ def _rows_to_compare(name: str, size: int | None, claim: Claim, evidence: Eviden
     at_fault = (location.dataset_rows or ())[:FIRST_ROWS] if location is not None and location.split == name else ()
     extreme = next((reader.extreme_rows for reader in readers if reader.split.name == name), [])
     rows = dict.fromkeys([*at_fault, *extreme, *range(FIRST_ROWS if size is None else min(size, FIRST_ROWS))])
-    return [row for row in rows if effects.row_afterwards(name, row) is not None][: row_comparison.MOST_ROWS_COMPARED]
+    first = next((reader.first for reader in readers if reader.split.name == name), None)
+    most = len(first.rows) if first is not None and first.is_cut_short else row_comparison.MOST_ROWS_COMPARED
+    return [row for row in rows if effects.row_afterwards(name, row) is not None][:most]
 
 
 def _harm_left(claim: Claim, found: list[Claim], after: Judgement) -> Doubt | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from hfdoctor_nb.errors import one_line
 from hfdoctor_nb.evidence.evidence import Evidence
 from hfdoctor_nb.examine.judging import Judgement
+from hfdoctor_nb.scan.budget import OUT_OF_TIME
 from hfdoctor_nb.watch.symptoms import STEPS_TO_LEARN
 from hfdoctor_nb.wording import count, listing
 
@@ -63,7 +64,7 @@ def left_out(judgement: Judgement) -> Iterator[str]:
         if not (survey := reader.survey_of(reader.batch_source)).complete:
             size = reader.split.size
             rest = "the rest of the stream" if size is None else f"the other {size - survey.rows_read:,} rows"
-            yield f"{rest} of the {reader.split.name} data (the time budget ran out; --full reads everything)"
+            yield f"{rest} of the {reader.split.name} data ({OUT_OF_TIME})"
     if evidence.subject.has_model and not evidence.subject.splits:
         yield "the dataset (none was found; name it with --dataset)"
 

@@ -22,6 +22,7 @@ from hfdoctor_nb.examine.failure import Failure
 from hfdoctor_nb.fixes.subject_handle import SubjectHandle
 from hfdoctor_nb.isolation.unwatched import unwatched
 from hfdoctor_nb.progress import Progress
+from hfdoctor_nb.scan.budget import Budget
 from hfdoctor_nb.subject.devices import devices_in_use, is_dead
 from hfdoctor_nb.subject.names import Names
 from hfdoctor_nb.subject.subject import Subject
@@ -29,7 +30,7 @@ from hfdoctor_nb.watch.history import Run
 from hfdoctor_nb.watch.proofs import Proof
 from hfdoctor_nb.watch.watcher import Watcher
 
-UNASKED_SCAN_SECONDS = 3.0
+UNASKED_SCAN_SECONDS = 5.0
 
 Namespace = dict[str, Any]
 
@@ -48,6 +49,7 @@ def _situation(
     subject.device_is_dead = is_dead(subject.devices) if incident is None else incident.device_is_dead
     seen = activity.run.optimizer() if activity.run is not None and not activity.run.has_several_optimizers else None
     subject.look_around([*(incident.nearby if incident else ()), seen])
+    options.setdefault("budget", Budget(UNASKED_SCAN_SECONDS))
     return Situation(subject, activity, incident, cell=cell, **_as_watched(watcher), **options)
 
 
@@ -76,7 +78,7 @@ def after_error(
             if incident.device_is_dead and not subject.has_model:
                 incident.kind = "assert"
                 subject = targets.subject_of_incident(incident, watcher.hooks, subject.names)
-        situation = _situation(subject, watcher, incident, cell, scan_seconds=UNASKED_SCAN_SECONDS, progress=progress)
+        situation = _situation(subject, watcher, incident, cell, progress=progress)
         return examine(situation, "error", cell), incident.device_is_dead
 
 
@@ -96,7 +98,7 @@ def at_guard(
         subject = targets.subject_of_incident(
             incident, watcher.hooks, Names(incident.users_variables if namespace is None else namespace)
         )
-        options = {"scan_seconds": UNASKED_SCAN_SECONDS, "progress": progress, "proof": proof}
+        options = {"progress": progress, "proof": proof}
         return examine(_situation(subject, watcher, incident, cell, **options), "guard", cell)
 
 
@@ -107,7 +109,7 @@ def unasked(about: Any, watcher: Watcher, namespace: Namespace, cell: str) -> Ex
         target = targets.owner_of(about, names) if isinstance(about, Run) else about
         if target is None and (target := targets.current_target(watcher.hooks, names)) is None:
             return None
-        situation = _situation(Subject.of(target, names), watcher, None, cell, scan_seconds=UNASKED_SCAN_SECONDS)
+        situation = _situation(Subject.of(target, names), watcher, None, cell)
         return examine(situation, "run")
 
 
@@ -116,8 +118,8 @@ def on_request(
 ) -> Examination:
     """`cell` is the code that is about to run, if any."""
     with unwatched():
-        seconds = float("inf") if full else SCAN_SECONDS
-        situation = _situation(subject, watcher, scan_seconds=seconds, progress=progress, crash=crash, rehearses=True)
+        budget = Budget(float("inf") if full else SCAN_SECONDS)
+        situation = _situation(subject, watcher, budget=budget, progress=progress, crash=crash, rehearses=True)
         return _asked_for(dataclasses.replace(situation, cell=cell))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from hfdoctor_nb.fixes.effects import Aspect, Change, Effects
+from hfdoctor_nb.scan.budget import Budget, OutOfTime
 from hfdoctor_nb.scan.reader import Reader
 from hfdoctor_nb.subject import models
 from hfdoctor_nb.subject.limits import LABEL_FIELDS, is_mask
@@ -34,13 +35,16 @@ class RowsRead:
     class_names: dict[str, list[str]]
 
 
-def read(subject: Subject, split: Split, rows: Sequence[int]) -> RowsRead:
-    reader, paired = Reader(split, 0, lambda *progress: None, None), models.is_encoder_decoder(subject.adapter.model)
+def read(subject: Subject, split: Split, rows: Sequence[int], budget: Budget) -> RowsRead:
+    """Raises OutOfTime."""
+    reader, paired = Reader(split, budget), models.is_encoder_decoder(subject.adapter.model)
     sample = reader.sample(rows)
     if sample.failed_in == "collator":  # Rows that cannot be stacked may still pass alone.
         sample = reader.sample(rows[:1])
     try:
         stored = [columns_of(example) for example in reader.examples(rows, as_loaded=False)]
+    except OutOfTime:
+        raise
     except Exception:
         stored = []
     if (weights := getattr(getattr(split.loader, "sampler", None), "weights", None)) is not None:

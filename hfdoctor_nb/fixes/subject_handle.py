@@ -62,6 +62,7 @@ class SubjectHandle:
         ]
         self._siblings = [data_reference(split) for split in siblings]
         self._parts = {what: reference(part) for what, part in _parts(subject)}
+        self._sizes = {split.name: len(split.dataset) for split in subject.splits if isinstance(split.dataset, list)}
         self._variables = {name: _Reference.of(name, subject.names.variables.get(name)) for name in variables}
 
     def subject_in(self, namespace: dict[str, Any], stand_in: StandIn = _itself) -> Subject:
@@ -107,6 +108,13 @@ class SubjectHandle:
         named = (reference for reference in references if reference.expression)
         changed = (reference for reference in named if not reference.is_to(reference.find(namespace)))
         return next((f"`{reference.expression}`" for reference in changed), None)
+
+    def has_same_data(self, split_name: str, namespace: dict[str, Any]) -> bool:
+        """Whether that split still has the dataset that it had. A list may also lose rows in place."""
+        if (reference := self._parts.get(f"the {split_name} data")) is None:
+            return not self.is_rebuilt(namespace)
+        now = next((split.dataset for split in self.subject_in(namespace).splits if split.name == split_name), None)
+        return reference.is_to(now) and (split_name not in self._sizes or len(now or ()) == self._sizes[split_name])
 
     def is_within(self, subject: Subject) -> bool:
         """Whether an examination of the subject reads all of the data that this stands for."""

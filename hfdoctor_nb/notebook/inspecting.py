@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from hfdoctor_nb.errors import UsageError
@@ -23,7 +23,8 @@ def show(examination: Examination) -> None:
     actions, buttons = Actions(redact=redact), _Buttons(examination)
     if examination.handle is not None:
         apply_fix = None if examination.device_is_dead else buttons.apply_fix
-        actions = Actions(apply_fix, examination.batch and buttons.replay, buttons.dataset_row, redact)
+        replay = examination.batch and buttons.replay
+        actions = Actions(apply_fix, replay, buttons.dataset_row, redact, buttons.row_texts, buttons.data_has_changed)
     display.show(examination.report, actions)
 
 
@@ -59,4 +60,14 @@ class _Buttons:
     def dataset_row(self, split: str, row: int) -> BatchView:
         from hfdoctor_nb.examine import followups
 
-        return followups.dataset_row(self._newest if self._newest.handle else self._shown, split, row, self._namespace)
+        return followups.dataset_row(self._shown, split, row, self._namespace)
+
+    def row_texts(self, split: str, rows: Sequence[int]) -> Sequence[str]:
+        from hfdoctor_nb.examine import followups
+
+        return followups.row_texts(self._shown, split, rows, self._namespace)
+
+    def data_has_changed(self, split: str) -> bool:
+        from hfdoctor_nb.examine import followups
+
+        return followups.data_has_changed(self._shown, split, self._namespace)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from markupsafe import Markup
 
+from hfdoctor_nb.exhibits import RunView
 from hfdoctor_nb.findings import ReportData
-from hfdoctor_nb.render import charts
+from hfdoctor_nb.render import histograms, run_charts
+from hfdoctor_nb.render.batch.marks import stops
 from hfdoctor_nb.render.batch.picture import cursor_at, picture_of
 from hfdoctor_nb.render.templating import render
 
@@ -21,19 +23,19 @@ def to_page(report: ReportData) -> str:
     """A whole document, which also has the charts."""
     extras = []
     if report.splits:
-        extras.append(("Data", render("data", "splits", report.splits, charts.bar_chart)))
-    if report.run.points or report.run.events:
+        extras.append(("Data", render("data", "splits", report.splits, histograms.bar_chart)))
+    if report.run != RunView():
         extras.append(("Run", run_html(report)))
     return str(render("report", "page", report, _batch(report), extras))
 
 
 def run_html(report: ReportData) -> Markup:
-    return render("run", "view", report.run, charts.line_charts(report.run), charts.shown_events(report.run))
+    return render("run", "view", report.run, run_charts.line_charts(report.run), run_charts.shown_events(report.run))
 
 
 def _batch(report: ReportData) -> Markup:
     if not report.batches:
         return Markup()
     batch = report.batches[0]
-    cursor = cursor_at(batch, next(iter(batch.offenders), None), STRETCH)
+    cursor = cursor_at(batch, next(iter(stops(batch)), None), STRETCH)
     return render("batch", "view", picture_of(batch, cursor, STRETCH, thumbnails=1))

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import astuple, dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
-from hfdoctor_nb.findings import ReportData
+from hfdoctor_nb.findings import Finding, ReportData, RowsAtFault
 
 # Where a spreadsheet would start a formula. Older Pythons write a lone CR unquoted, so a new line may begin after one.
 _FORMULA_START = re.compile(r"^(?=[=+\-@\t\r])|(?<=\r)(?=[=+\-@])")
@@ -14,7 +15,7 @@ _FORMULA_START = re.compile(r"^(?=[=+\-@\t\r])|(?<=\r)(?=[=+\-@])")
 
 @dataclass(frozen=True)
 class RowAtFault:
-    """`position`, `value` and `token` are known only for the row that a finding quotes; `text` for recorded rows."""
+    """`position` and `value` are of the row's first offender. `text` is known for the rows of a recorded batch."""
 
     split: str | None
     row: int
@@ -28,29 +29,53 @@ class RowAtFault:
     text: str | None
 
 
-def rows_at_fault(report: ReportData) -> list[RowAtFault]:
-    """A line for each finding and each dataset row that it blames."""
+class Line(NamedTuple):
+    """A row at fault, with what only the inspector says about it."""
+
+    at_fault: RowAtFault
+    title: str  # its finding's
+    offenders: int | None
+    is_too_long: bool
+
+
+def lines_of(report: ReportData) -> list[Line]:
+    """One for each finding and each dataset row that it blames, in any split."""
     texts = {
         (batch.split, row): text
         for batch in report.batches
-        for row, text in zip(batch.dataset_rows or (), batch.texts, strict=False)
+        for row, text in (
+            *zip(batch.dataset_rows or (), batch.texts, strict=False),
+            *((part.dataset_row, part.text) for part in batch.packed if part.text),
+        )
     }
-    lines = []
-    for finding in report.findings:
-        if (at := finding.location) is None:
-            continue
-        for row in at.dataset_rows or (() if at.dataset_row is None else (at.dataset_row,)):
-            offender = (at.position, at.value, at.token) if row == at.dataset_row else (None, None, None)
-            text = texts.get((at.split, row))
-            lines.append(RowAtFault(at.split, row, finding.code, finding.severity, at.field, at.limit, *offender, text))
-    return lines
+    return [
+        line for finding in report.findings for rows in finding.rows_at_fault for line in _lines(finding, rows, texts)
+    ]
+
+
+def _lines(finding: Finding, rows: RowsAtFault, texts: dict[Any, str]) -> Iterator[Line]:
+    at = finding.location
+    assert at is not None
+    split = rows.split if at.split or at.by_split else None
+    for place, row in enumerate(rows.rows):
+        is_quoted = (split, row) == (at.split, at.dataset_row)
+        position, value, offenders = (at.position, at.value, None) if is_quoted else (None, None, None)
+        is_too_long = bool(rows.counts) and rows.values[place] is None
+        if rows.counts:
+            position, offenders = rows.positions[place], rows.counts[place]
+            value = value if is_too_long else rows.values[place]
+        token = at.token if is_quoted and value == at.value else None
+        known = (at.field, at.limit, position, value, token, texts.get((split, row)))
+        yield Line(
+            RowAtFault(split, row, finding.code, finding.severity, *known), finding.title, offenders, is_too_long
+        )
 
 
 def to_dataframe(report: ReportData) -> Any:
-    """`rows_at_fault` as a pandas DataFrame. Text that a spreadsheet would run gets a `'` in front."""
+    """A DataFrame of the rows at fault. Text that a spreadsheet would run gets a `'` in front."""
     import pandas as pd
 
-    lines = [tuple(map(_inert, astuple(line))) for line in rows_at_fault(report)]
+    lines = [tuple(map(_inert, astuple(line.at_fault))) for line in lines_of(report)]
     # As objects first, or pandas would turn the ids of a column with gaps into floats.
     frame = pd.DataFrame(lines, columns=[column.name for column in fields(RowAtFault)], dtype=object)
     return frame.astype({"row": "int64", "limit": "Int64", "position": "Int64"})

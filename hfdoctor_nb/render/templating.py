@@ -11,6 +11,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from hfdoctor_nb.render import printable, wording
+from hfdoctor_nb.wording import listing
 
 _MATHS_DELIMITER = re.compile(r"[$\\]")
 
@@ -38,7 +39,7 @@ def _environment() -> jinja2.Environment:
         auto_reload=False,
         optimized=False,  # Folding constants takes longer than it ever saves here.
     )
-    environment.globals.update(wording=wording, printable=printable, stylesheet=stylesheet)
+    environment.globals.update(wording=wording, printable=printable, stylesheet=stylesheet, listing=listing)
     environment.filters.update(prose=_prose, line=printable.line, number=wording.number)
     return environment
 

@@ -38,6 +38,10 @@ class Refusal:
     line: str | None = None  # the user's own line of code, if the op is in one
     replayed: bool = True  # False where a direct range check found it
 
+    @property
+    def is_too_low(self) -> bool:
+        return self.kind == "value" and (self.value or 0) < self.low
+
 
 @dataclass(frozen=True)
 class Use:

@@ -34,7 +34,8 @@ class Referee:
         if isinstance(index, Ghost) or index.is_floating_point() or not index.numel():
             return True
         lineage = lineage_of(index) or Lineage()
-        place = first_index(outside(index.long(), lookup.low, lookup.high, lookup.ignore))
+        refused = outside(index.long(), lookup.low, lookup.high, lookup.ignore)
+        place = first_index(refused)
         if lineage.guessed:
             return place is None
         if place is None:
@@ -44,6 +45,9 @@ class Referee:
         # Once a stand-in has reached Python, it may have set a number or a size without leaving a trace.
         if not (self.outcome.steered and refusal.kind == "constant" and refusal.op != "embedding"):
             self._note(refusal)
+        other_side = first_index(refused & ((index < lookup.low) != refusal.is_too_low))
+        if refusal.kind == "value" and other_side is not None:  # Values that are too low and too high differ in cause.
+            self._note(self._refusal(lookup, lineage, other_side))
         return False
 
     def check_slots(self, target: torch.Tensor, mask: torch.Tensor, source: torch.Tensor) -> bool:
@@ -84,8 +88,8 @@ class Referee:
 
     def _note(self, refusal: Refusal) -> None:
         known = self.outcome.refusals
-        places = [(earlier.kind, earlier.field) for earlier in known]
-        if len(known) < MOST_REFUSALS and (refusal.kind, refusal.field) not in places:
+        places = [(earlier.kind, earlier.field, earlier.is_too_low) for earlier in known]
+        if len(known) < MOST_REFUSALS and (refusal.kind, refusal.field, refusal.is_too_low) not in places:
             known.append(refusal)
 
     def _refusal(self, lookup: Lookup, lineage: Lineage, place: tuple[int, ...]) -> Refusal:

@@ -10,7 +10,7 @@ from hfdoctor_nb.evidence.offence import Offence
 from hfdoctor_nb.evidence.places import excerpt_of, place_in
 from hfdoctor_nb.evidence.raised import RaisedError
 from hfdoctor_nb.evidence.trial import Trial
-from hfdoctor_nb.exhibits import Offender
+from hfdoctor_nb.exhibits import Bound, Offender
 from hfdoctor_nb.findings import Basis, Location, Severity, Token
 from hfdoctor_nb.fixes import naming
 from hfdoctor_nb.fixes.remedy import Remedy, Sketch
@@ -31,6 +31,7 @@ class Spot:
     excerpt: tuple[Token, ...] = ()
     offenders: tuple[Offender, ...] = ()
     raised: RaisedError | None = None
+    bound: Bound | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -90,7 +90,7 @@ def profile(evidence: Evidence, reader: Reader) -> Profile | None:
 
 
 def _profile(evidence: Evidence, reader: Reader) -> Profile | None:
-    return profile_of(reader) if reader.first.error is None else None
+    return profile_of(reader, compared=len(evidence.training_readers) > 1) if reader.first.error is None else None
 
 
 def profiled_training_data(evidence: Evidence) -> tuple[Reader, Profile] | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from hfdoctor_nb.evidence.evidence import Evidence
-from hfdoctor_nb.evidence.offence import Affected, Offence
+from hfdoctor_nb.evidence.offence import UNBOUNDED, Affected, Offence
 from hfdoctor_nb.fixes import naming
 from hfdoctor_nb.fixes.actions.collators import WrapCollator
 from hfdoctor_nb.fixes.actions.datasets import Drop, FilterRows, Keep
@@ -35,18 +35,30 @@ def drop_offending_rows(subject: Subject, offence: Offence, title: str, doubt: s
 
 
 def _keep(offence: Offence, affected: Affected) -> Keep | None:
-    (low, high, ignore), column = offence.span, affected.place.column
+    (low, high, ignore), column = offence.blamed_span, affected.place.column
     summary = affected.reader.survey_of(affected.place.source).columns.get(column)
     if not affected.place.in_dataset or summary is None or summary.depth > 1:
         return None
     if offence.refusal.kind == "position":
         is_padded = offence.field == "input_ids" and len(summary.lengths) == 1
-        return None if is_padded else Keep(column, f"len({{0}}) <= {offence.capacity}")
-    if summary.depth:
-        ignored = "" if ignore is None else f" or value == {ignore}"
-        return Keep(column, f"all({low} <= value < {high}{ignored} for value in {{0}})")
-    ignored = f" or {{0}} == {ignore}" if ignore in (summary.distinct or [ignore]) and ignore is not None else ""
-    return Keep(column, f"{low} <= {{0}} < {high}{ignored}")
+        too_long = f"{{pc}}.indices_nonzero({{pc}}.greater({{pc}}.list_value_length(x), {offence.capacity}))"
+        return None if is_padded else Keep(column, f"len({{0}}) <= {offence.capacity}", too_long)
+    ends = [end[0] for end in (summary.lowest, summary.highest) if end]
+    if all(offence.span[0] <= end < offence.span[1] or not low <= end < high for end in ends):
+        low, high, _ = offence.span  # No row is wrong on the other side, so the plain range drops the same ones.
+    skipped = ignore if ignore in (summary.distinct or [ignore]) or summary.depth else None
+    if not summary.depth:
+        return Keep(column, accepting("{0}", low, high, skipped))
+    refused = f"((y < {low}) | (y >= {high})) & (y != {skipped})"
+    places = f"{{pc}}.list_parent_indices(x).filter((lambda y: {refused})({{pc}}.list_flatten(x).to_numpy())).unique()"
+    return Keep(column, f"all({accepting('value', low, high, skipped)} for value in {{0}})", places)
+
+
+def accepting(value: str, low: int, high: int, ignore: int | None = None) -> str:
+    """Code that tests a value against a span."""
+    inside = f"{value} < {high}" if low == -UNBOUNDED else f"{value} >= {low}"
+    inside = inside if UNBOUNDED in (-low, high) else f"{low} <= {value} < {high}"
+    return inside if ignore is None or low <= ignore < high else f"{inside} or {value} == {ignore}"
 
 
 def in_batches(offence: Offence, new: Callable[[str], str], changes: Sequence[Aspect] = (Aspect.VALUES,)) -> Action:

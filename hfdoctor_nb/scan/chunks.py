@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +11,9 @@ import torch
 
 Kind = Literal["integer", "float", "text", "other"]
 _NO_VALUES = np.empty(0, np.int64)
+
+# What has been worked out about stretches of a table's memory, by their place. A later pass need not read them again.
+Tallies = dict[tuple[int, int], dict[object, Any]]
 
 
 @dataclass
@@ -23,6 +26,20 @@ class Column:
     offsets: np.ndarray
     lengths: np.ndarray  # of the outermost sequence, not counting a leading dimension of one
     missing: np.ndarray  # for each row: whether it is None, or holds a None
+    tally: dict[object, Any] = field(default_factory=dict)
+
+    @property
+    def extremes(self) -> tuple[Any, Any]:
+        """The lowest and the highest value. There must be one."""
+        if "extremes" not in self.tally:
+            self.tally["extremes"] = self.values.min(), self.values.max()
+        return self.tally["extremes"]
+
+    def count_of(self, value: int) -> int:
+        if value not in self.tally:
+            may_hold_it = self.values.size and self.extremes[0] <= value <= self.extremes[1]
+            self.tally[value] = int(np.count_nonzero(self.values == value)) if may_hold_it else 0
+        return self.tally[value]
 
     def rows_holding(self, marked: np.ndarray) -> np.ndarray:
         """For each row, whether any of its values is marked."""
@@ -50,13 +67,35 @@ class Chunk:
     rows: np.ndarray  # the dataset's own row numbers
     columns: dict[str, Column]
 
-    @property
-    def size_in_bytes(self) -> int:
-        return sum(column.values.nbytes + 17 * len(self.rows) for column in self.columns.values())
 
-
-def from_arrow(array: Any) -> Column:
+def from_arrow(array: Any, tallies: Tallies | None = None) -> Column:
     """Without copying the values, unless some are null."""
+    if (column := _plain_numbers(array)) is None:
+        return _any_arrow(array)
+    if tallies is not None:  # An entry holds its values, so no other array can come to lie in their place.
+        place = column.values.__array_interface__["data"][0], column.values.nbytes
+        column.tally = tallies.setdefault(place, {"values": column.values})
+    return column
+
+
+def _plain_numbers(array: Any) -> Column | None:
+    """The short way, for numbers or lists of them in which nothing is missing."""
+    import pyarrow as pa
+
+    is_list = type(array) in (pa.ListArray, pa.LargeListArray)
+    flat = array.values if is_list else array
+    if not isinstance(flat, pa.IntegerArray | pa.FloatingPointArray) or array.null_count or flat.null_count:
+        return None
+    kind: Kind = "integer" if isinstance(flat, pa.IntegerArray) else "float"
+    values, rows = flat.to_numpy(), len(array)
+    if not is_list:
+        return Column(kind, 0, values, np.arange(rows + 1), np.zeros(rows, np.int64), np.zeros(rows, bool))
+    places = array.offsets.to_numpy().astype(np.int64)
+    lengths = places[1:] - places[:-1]
+    return Column(kind, 1, values[places[0] : places[-1]], places - places[0], lengths, np.zeros(rows, bool))
+
+
+def _any_arrow(array: Any) -> Column:
     import pyarrow as pa
     import pyarrow.compute as pc
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import copy
-import itertools
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,10 +11,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from hfdoctor_nb.scan.chunks import Chunk
+from hfdoctor_nb.scan.budget import Budget, OutOfTime
+from hfdoctor_nb.scan.chunks import Chunk, Column, Tallies
+from hfdoctor_nb.scan.fetching import Fetcher, size_of
 from hfdoctor_nb.scan.on_host import failure_of_row, only_on_host, reading
 from hfdoctor_nb.scan.sources import ArrowSource, RowSource, ScanProgress, Source, knows_row_order
-from hfdoctor_nb.scan.survey import ColumnSummary, Marker, Rows, Survey, find_rows, survey
+from hfdoctor_nb.scan.survey import ColumnSummary, Marker, RowFault, Rows, Survey, find_rows, survey
 from hfdoctor_nb.subject.limits import LABEL_FIELDS, holds_text, is_mask
 from hfdoctor_nb.subject.protocols import Tokenizer
 from hfdoctor_nb.subject.reach import is_familiar
@@ -25,7 +25,9 @@ from hfdoctor_nb.subject.tensors import Fields, fields_of, outside
 from hfdoctor_nb.wording import count
 
 PROBE_ROWS = 4
-SKIM_SHARE = 4
+BATCH_SHARE, SKIM_SHARE = 0.25, 0.4
+MOST_BATCH_BYTES = 16 << 20
+FEWEST_ROWS = 2  # Many models refuse a batch of one.
 
 
 @dataclass
@@ -39,6 +41,7 @@ class Sample:
     error: str | None = None
     exception: BaseException | None = None
     failed_in: str | None = None  # "dataset" or "collator"
+    is_cut_short: bool = False  # for want of time or memory
 
     @cached_property
     def fields(self) -> Fields:
@@ -55,12 +58,21 @@ class Place:
 
 
 class Reader:
-    def __init__(self, split: Split, seconds: float, progress: ScanProgress, tokenizer: Tokenizer | None) -> None:
-        self.split, self._tokenizer, self._seconds = split, tokenizer, seconds
+    def __init__(
+        self,
+        split: Split,
+        budget: Budget,
+        progress: ScanProgress = lambda *progress: None,
+        tokenizer: Tokenizer | None = None,
+        tallies: Tallies | None = None,
+    ) -> None:
+        self.split, self._tokenizer, self.budget = split, tokenizer, budget
+        self._fetcher = Fetcher(split, budget)
         self.is_vectorized = split.is_arrow and not split.has_transform and knows_row_order(split.dataset)
-        rows = RowSource(split, seconds, progress, collated=False)
-        self.stored: Source = ArrowSource(split, seconds, progress) if self.is_vectorized else rows
-        self.collated = RowSource(split, seconds, progress, collated=True)
+        self.stored: Source = RowSource(split, budget, progress, self._fetcher, collated=False)
+        if self.is_vectorized:
+            self.stored = ArrowSource(split, budget, progress, {} if tallies is None else tallies)
+        self.collated = RowSource(split, budget, progress, self._fetcher, collated=True)
         self._surveys: dict[int, Survey] = {}
 
     def survey_of(self, source: Source) -> Survey:
@@ -95,42 +107,70 @@ class Reader:
         return not self.split.has_collator or is_familiar(collator if hasattr(collator, "__code__") else type(collator))
 
     def examples(self, rows: Sequence[int], as_loaded: bool = True) -> list[Any]:
-        split = self.split
-        with reading(split):
-            if split.size is not None:
-                dataset = split.as_loaded() if as_loaded else split.dataset
-                return only_on_host([dataset[row] for row in rows])
-            wanted = set(rows)
-            numbered = enumerate(itertools.islice(split.stream(), max(rows, default=-1) + 1))
-            found = {number: example for number, example in numbered if number in wanted}
-            return only_on_host([found[row] for row in rows if row in found])
+        """Raises OutOfTime."""
+        with reading(self.split), self.budget.share():
+            return only_on_host(list(self._fetcher.each(rows, as_loaded)))
+
+    def in_order(self, share: float) -> Iterator[Any]:
+        """The rows from the first on, until one raises or that share of the time that is left is used up."""
+        with reading(self.split), self.budget.share(share) as is_over:
+            for example in self._fetcher.in_order(as_loaded=True):
+                if isinstance(example, Exception) or is_over():
+                    return
+                yield only_on_host(example)
 
     def raw_examples(self, rows: Sequence[int]) -> list[Any]:
         """With their text, and without the cost of a transform or of decoding images."""
         if not self.split.is_arrow:
-            return self.examples(rows, as_loaded=False)
+            may_have_text = any(isinstance(value, str | list) for value in self.first_row.values())
+            return self.examples(rows, as_loaded=False) if may_have_text or not self.first_row else []
         dataset = self.split.dataset.with_format(None)
         types = {column.name: str(column.type) for column in dataset.data.schema}
         texts = [name for name, kind in types.items() if "string" in kind and "binary" not in kind]
         return list(dataset.select_columns(texts).__getitems__(list(rows))) if texts else []
 
-    def sample(self, rows: Sequence[int]) -> Sample:
+    def sample(self, rows: Sequence[int], may_cut: bool = False) -> Sample:
+        """With `may_cut`, of as many of the first of these rows as are cheap. Raises OutOfTime."""
         sample = Sample(self.split, tuple(rows), [], failed_in="dataset")
-        with reading(self.split):
+        with reading(self.split), self.budget.share(BATCH_SHARE) as is_over:
             try:
-                sample.examples = self.examples(rows)
+                sample.examples, sample.is_cut_short = self._some(rows, is_over if may_cut else None)
                 sample.rows, sample.failed_in = sample.rows[: len(sample.examples)], "collator"
-                sample.batch = only_on_host(self.split.collate(sample.examples)) if sample.examples else {}
-                sample.failed_in = None
+                self._collate(sample)
+            except OutOfTime:
+                raise
             except Exception as error:
                 sample.error, sample.exception = failure_of_row(error), error
         return sample
+
+    def _some(self, rows: Sequence[int], is_over: Callable[[], bool] | None) -> tuple[list[Any], bool]:
+        examples, size = [], 0
+        for example in self._fetcher.each(rows, as_loaded=True):
+            examples.append(only_on_host(example))
+            if is_over is not None and len(examples) < len(rows):
+                size += size_of(example)
+                is_enough = len(examples) >= FEWEST_ROWS and (size > MOST_BATCH_BYTES or is_over())
+                if is_enough or self.budget.left <= 0:
+                    return examples, True
+        return examples, False
+
+    def _collate(self, sample: Sample) -> None:
+        sample.batch = only_on_host(self.split.collate(sample.examples)) if sample.examples else {}
+        sample.failed_in = None
+
+    def filled_up(self, sample: Sample) -> Sample:
+        """One that was cut short, with its rows repeated until it is a whole batch."""
+        size = self.split.batch_size
+        whole = Sample(self.split, (sample.rows * size)[:size], (sample.examples * size)[:size])
+        with reading(self.split):
+            self._collate(whole)
+        return whole
 
     @cached_property
     def first(self) -> Sample:
         size, drawn = self.split.size, self.split.drawn
         rows = range(self.split.batch_size if size is None else size) if drawn is None else sorted(map(int, drawn))
-        return self.sample(rows[: self.split.batch_size])
+        return self.sample(rows[: self.split.batch_size], may_cut=True)
 
     @cached_property
     def first_row(self) -> dict[str, Any]:
@@ -143,14 +183,9 @@ class Reader:
     @cached_property
     def extreme_rows(self) -> list[int]:
         """The longest and the shortest rows, and those with the largest and the smallest value of each column."""
-        rows: list[int | None] = []
-        for name, column in self.survey_of(self.batch_source).columns.items():
-            if not is_mask(name):
-                rows += [pair[1] for pair in (*column.longest[:1], column.shortest) if pair]
-                rows += [pair[1] for pair in (column.highest, column.lowest) if pair and column.depth < 3]
-                rows += [column.first_ignored_row, *column.non_finite.listed[:1], *column.missing.listed[:1]]
-        rows += list(self.batch_source.failures)[:1]
-        found = {row for row in rows if row is not None}
+        summaries = self.survey_of(self.batch_source).columns.items()
+        found = {row for name, summary in summaries if not is_mask(name) for row in summary.odd_rows}
+        found.update(list(self.batch_source.failures)[:1])
         return sorted(found if self.split.drawn is None else found.intersection(map(int, self.split.drawn)))
 
     @cached_property
@@ -197,25 +232,19 @@ class Reader:
         return None if place is None else self.survey_of(place.source).columns.get(place.column)
 
     def skim(self, source: Source, columns: list[str]) -> Iterator[Chunk]:
-        """A further pass, which leaves the source's counts alone. Row by row, it gets a part of the time budget."""
-        deadline = time.monotonic() + self._seconds / (1 if isinstance(source, ArrowSource) else SKIM_SHARE)
-        for chunk in copy.copy(source).chunks(columns):
-            yield chunk
-            if time.monotonic() > deadline:
-                return
+        """A further pass, which leaves the source's counts alone, and gets a smaller share of the time."""
+        return copy.copy(source).chunks(columns, SKIM_SHARE)
 
     def rows_where(self, place: Place, marker: Marker, *other_columns: str) -> Rows:
         return find_rows(place.source, [place.column, *other_columns], marker)
 
     def rows_outside(self, place: Place, low: int, high: int, ignore: int | None) -> Rows:
-        def marker(chunk: Chunk) -> np.ndarray | None:
-            column = chunk.columns[place.column]
-            values = column.values
-            if not values.size or (values.min() >= low and values.max() < high):
-                return None
-            return column.rows_holding(outside(values.astype(np.int64), low, high, ignore)) & ~column.missing
-
-        return self.rows_where(place, marker)
+        found = Rows()
+        for chunk in place.source.chunks([place.column]):
+            column = chunk.columns.get(place.column)
+            if column is not None and column.values.size and not low <= column.extremes[0] <= column.extremes[1] < high:
+                _add_marked(found, chunk.rows, column, outside(column.values.astype(np.int64), low, high, ignore))
+        return found
 
     def rows_not_holding(self, place: Place, value: int, times: int) -> Rows:
         """Those that hold the value more or less often than that."""
@@ -227,14 +256,30 @@ class Reader:
         return self.rows_where(place, marker)
 
     def rows_longer(self, place: Place, capacity: int, counting_padding: bool) -> Rows:
-        def marker(chunk: Chunk) -> np.ndarray:
-            column, mask = chunk.columns[place.column], chunk.columns.get("attention_mask")
-            too_long = column.lengths > capacity
-            if counting_padding or mask is None or mask.depth != 1 or not too_long.any():
-                return too_long
-            return mask.count_per_row(mask.values != 0) > capacity
+        found = Rows()
+        for chunk in place.source.chunks([place.column, "attention_mask"]):
+            if (column := chunk.columns.get(place.column)) is not None and (column.lengths > capacity).any():
+                mask = None if counting_padding else chunk.columns.get("attention_mask")
+                lengths = column.lengths if mask is None or mask.depth != 1 else mask.count_per_row(mask.values != 0)
+                _add_overlong(found, chunk.rows[lengths > capacity], lengths[lengths > capacity], capacity)
+        return found
 
-        return self.rows_where(place, marker, "attention_mask")
+
+def _add_marked(found: Rows, rows: np.ndarray, column: Column, marked: np.ndarray) -> None:
+    counts = column.count_per_row(marked)
+    holding = np.flatnonzero((counts > 0) & ~column.missing)
+
+    def fault_at(place: int) -> RowFault:
+        start, end = column.offsets[holding[place] : holding[place] + 2]
+        position = int(marked[start:end].argmax())
+        value = int(column.values[start + position])
+        return RowFault(position if column.depth == 1 else None, value, int(counts[holding[place]]))
+
+    found.add_faults(rows[holding], fault_at)
+
+
+def _add_overlong(found: Rows, rows: np.ndarray, lengths: np.ndarray, capacity: int) -> None:
+    found.add_faults(rows, lambda place: RowFault(capacity, None, int(lengths[place]) - capacity))
 
 
 def share(reader: Reader, rows: Rows) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,12 +21,21 @@ MOST_DISTINCT_VALUES = 2048
 Marker = Callable[[Chunk], "np.ndarray | None"]  # For each row of a chunk: is it one of those wanted?
 
 
+class RowFault(NamedTuple):
+    """A row's first offender, and how many it has."""
+
+    position: int | None
+    value: int | None
+    number: int
+
+
 @dataclass
 class Rows:
     """A set of row numbers: all are counted, and the lowest are listed."""
 
     count: int = 0
     listed: tuple[int, ...] = ()
+    offenders: dict[int, RowFault] = field(default_factory=dict)  # of those listed, where the search could tell
 
     @classmethod
     def of(cls, numbers: np.ndarray) -> Rows:
@@ -40,6 +49,12 @@ class Rows:
                 rows = rows[rows < self.listed[-1]]
             if len(rows):
                 self.listed = tuple(np.sort(np.concatenate([self.listed, rows]))[:MAX_ROWS_LISTED].astype(int).tolist())
+
+    def add_faults(self, rows: np.ndarray, fault_at: Callable[[int], RowFault]) -> None:
+        """`fault_at` takes a place in `rows`, and is asked only about those that are listed."""
+        self.add(rows)
+        for place in np.flatnonzero(rows <= self.listed[-1]).tolist() if len(rows) else ():
+            self.offenders[int(rows[place])] = fault_at(place)
 
     def __bool__(self) -> bool:
         return self.count > 0
@@ -75,25 +90,27 @@ class ColumnSummary:
             self._add_integers(column, rows, count_values)
 
     def _add_lengths(self, lengths: np.ndarray, rows: np.ndarray) -> None:
-        self.lengths.update(_counts(lengths))
-        if len(self.longest) < LONGEST_ROWS_KEPT or lengths.max() > self.longest[-1][0]:
+        counts = _counts(lengths)
+        self.lengths.update(counts)
+        if len(self.longest) < LONGEST_ROWS_KEPT or max(counts) > self.longest[-1][0]:
             top = np.argsort(-lengths, kind="stable")[:LONGEST_ROWS_KEPT]
             found = self.longest + list(zip(lengths[top].tolist(), rows[top].tolist(), strict=True))
             self.longest = sorted(found, key=lambda pair: (-pair[0], pair[1]))[:LONGEST_ROWS_KEPT]
-        shortest = int(lengths.min()), int(rows[lengths.argmin()])
+        shortest = min(counts), int(rows[lengths.argmin()])
         self.shortest = min(self.shortest or shortest, shortest)
 
     def _add_floats(self, column: Column, rows: np.ndarray) -> None:
+        if np.isfinite(column.extremes).all():
+            self._add_extremes(*column.extremes, column, rows)
+            return
         finite = np.isfinite(column.values)
-        if not finite.all():
-            self.non_finite.add(rows[column.rows_holding(~finite)])
+        self.non_finite.add(rows[column.rows_holding(~finite)])
         if finite.any():
             values = np.where(finite, column.values, column.values[finite.argmax()])
             self._add_extremes(values.min(), values.max(), column, rows)
 
     def _add_integers(self, column: Column, rows: np.ndarray, count_values: bool) -> None:
-        values = column.values
-        low, high = values.min(), values.max()
+        values, (low, high) = column.values, column.extremes
         if low <= IGNORE_INDEX and (ignored := values == IGNORE_INDEX).any():
             if self.first_ignored_row is None:
                 self.first_ignored_row = int(rows[column.row_of(int(ignored.argmax()))])
@@ -107,8 +124,15 @@ class ColumnSummary:
             self.distinct = None
         if self.distinct is not None:
             present = column.values if not column.missing.any() or column.depth else column.values[_present(column)]
-            self.distinct.update(_counts(present))
+            self.distinct.update(_counts(present) if present.size else {})
             self.distinct = self.distinct if len(self.distinct) <= MOST_DISTINCT_VALUES else None
+
+    @property
+    def odd_rows(self) -> list[int]:
+        """Those that a dry run should see."""
+        pairs = [*((self.highest, self.lowest) if self.depth < 3 else ()), *self.longest[:1], self.shortest]
+        ignored = [] if self.first_ignored_row is None else [self.first_ignored_row]
+        return [*self.non_finite.listed[:1], *self.missing.listed[:1], *(pair[1] for pair in pairs if pair), *ignored]
 
     def _add_extremes(self, low: Any, high: Any, column: Column, rows: np.ndarray) -> None:
         def row_with(value: Any) -> int:
@@ -121,8 +145,14 @@ class ColumnSummary:
 
 
 def _counts(values: np.ndarray) -> dict[int, int]:
-    distinct, counts = np.unique(values, return_counts=True)
-    return dict(zip(distinct.tolist(), counts.tolist(), strict=True))
+    low, high = int(values.min()), int(values.max())
+    if low == high:
+        return {low: len(values)}
+    if high - low > len(values):
+        distinct, counts = np.unique(values, return_counts=True)
+        return dict(zip(distinct.tolist(), counts.tolist(), strict=True))
+    counts = np.bincount(values.astype(np.int64) - low)
+    return dict(zip((np.flatnonzero(counts) + low).tolist(), counts[counts > 0].tolist(), strict=True))
 
 
 def _present(column: Column) -> np.ndarray:
@@ -142,16 +172,19 @@ def survey(source: Source, wanted: list[str] | None, tokenizer: Tokenizer | None
     columns: dict[str, ColumnSummary] = {}
     unknown = text = 0
     unknown_id = getattr(tokenizer, "unk_token_id", None)
-    framing = {getattr(tokenizer, f"{role}_token_id", None) for role in ("pad", "cls", "sep", "bos", "eos")} - {None}
+    framing: set[Any] = {
+        getattr(tokenizer, f"{role}_token_id", None) for role in ("pad", "cls", "sep", "bos", "eos")
+    } - {None}
     for chunk in source.chunks(wanted):
         for name, column in chunk.columns.items():
-            summary = columns.setdefault(name, ColumnSummary(column.kind, column.depth))
+            summary = columns.get(name) or columns.setdefault(name, ColumnSummary(column.kind, column.depth))
             summary.add(column, chunk.rows, count_values=not column.depth or "label" in name or name.isdigit())
+        source.hold_on_to(lambda: {row for summary in columns.values() for row in summary.odd_rows})
         if unknown_id is not None and unknown_id not in framing and (ids := chunk.columns.get("input_ids")) is not None:
-            found = int(np.count_nonzero(ids.values == unknown_id))
+            found = ids.count_of(unknown_id)
             # Padding is counted only where it could matter to the share, since it takes a pass for each id.
             counted = framing if 100 * found > ids.values.size else ()
-            skipped = sum(int(np.count_nonzero(ids.values == token_id)) for token_id in counted)
+            skipped = sum(map(ids.count_of, counted))
             unknown, text = unknown + found, text + ids.values.size - skipped
     return Survey(columns, source.rows_read, source.complete, unknown, text)
 

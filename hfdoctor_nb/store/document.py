@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from hfdoctor_nb.exhibits import FieldView, Histogram
-from hfdoctor_nb.findings import SCHEMA
+from hfdoctor_nb.findings import SCHEMA, RowsAtFault
 from hfdoctor_nb.report import Report
 from hfdoctor_nb.store.errors import ReportFileError
 
@@ -155,6 +155,9 @@ def _key(kind: type, key: str, place: str) -> int | str:
 def _check_shapes(record: object, place: str) -> None:
     if isinstance(record, Histogram):
         _require(len(record.lows) == len(record.highs) == len(record.counts), place, "has lists of unequal length")
+    if isinstance(record, RowsAtFault):
+        sizes = {len(record.positions), len(record.values), len(record.counts)}
+        _require(sizes in ({0}, {len(record.rows)}), place, "has lists of unequal length")
     if not isinstance(record, FieldView):
         return
     for shape in (record.shape, record.stored_shape):

@@ -51,7 +51,7 @@ def redact(report: AnyReport) -> AnyReport:
     if NOTICE in report.notices:
         return report
     private, names = _private_texts(report), _names(report)
-    rows = {text for batch in report.batches for text in batch.texts if len(text) >= _MIN_ROW_LENGTH}
+    rows = {text for batch in report.batches for text in _texts_of(batch) if len(text) >= _MIN_ROW_LENGTH}
     rows_longest_first = sorted(rows, key=len, reverse=True)
 
     def without_text(text: str) -> str:
@@ -70,9 +70,13 @@ def redact(report: AnyReport) -> AnyReport:
     return replace(redacted, notices=(*redacted.notices, NOTICE))
 
 
+def _texts_of(batch: BatchView) -> tuple[str, ...]:
+    return (*batch.texts, *(part.text for part in batch.packed))
+
+
 def _private_texts(report: ReportData) -> set[str]:
     """Every piece of the dataset that the report is known to hold, as it is and as `repr` escapes it."""
-    texts = {text for batch in report.batches for text in (*batch.texts, *batch.class_names.values())}
+    texts = {text for batch in report.batches for text in (*_texts_of(batch), *batch.class_names.values())}
     texts.update(finding.location.token for finding in report.findings if finding.location and finding.location.token)
 
     def collect(text: str) -> str:
@@ -144,7 +148,8 @@ def _batch(batch: BatchView) -> BatchView:
     for field in batch.fields:
         bare = replace(field, data=None, stored_as=None, stored_shape=())
         fields.append(replace(bare, low=None, high=None) if _may_hold_token_ids(field, batch) else bare)
-    return replace(batch, fields=tuple(fields), texts=(), vocabulary={}, class_names={})
+    packed = tuple(replace(part, text="") for part in batch.packed)
+    return replace(batch, fields=tuple(fields), texts=(), vocabulary={}, class_names={}, packed=packed)
 
 
 def _may_hold_token_ids(field: FieldView, batch: BatchView) -> bool:

@@ -62,3 +62,8 @@ def came_with_head(model: nn.Module) -> bool:
 
 def has_local_tokenizer(checkpoint: str) -> bool:
     return any(_local_file(checkpoint, name) for name in ("tokenizer.json", "vocab.txt", "vocab.json"))
+
+
+def has_local_weights(checkpoint: str) -> bool:
+    names = ("model.safetensors", "pytorch_model.bin")
+    return any(_local_file(checkpoint, name + ending) for name in names for ending in ("", ".index.json"))

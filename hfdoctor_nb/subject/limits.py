@@ -12,6 +12,7 @@ from hfdoctor_nb.subject.tensors import IGNORE_INDEX
 
 TOKEN_FIELDS = ("input_ids", "decoder_input_ids")
 LABEL_FIELDS = ("labels", "label", "label_ids")
+MOST_SPARE_ROWS = 4096  # Token tables are padded to a round size, and some keep room for further tokens.
 
 
 @dataclass(frozen=True)

@@ -2,26 +2,57 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
 
 import torch
 
 IGNORE_INDEX = -100
 MOST_BUFFER_ELEMENTS = 1 << 16  # of an integer buffer whose values a replay gets
 _MOVES = (torch.Tensor.cuda, torch.Tensor.pin_memory)
+USUAL_FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)  # Smaller ones lack most ops.
 Path = tuple[Any, ...]
+
+
+class Extent(NamedTuple):
+    """How far a tensor's finite values reach, and where the others are."""
+
+    low: Any = None
+    high: Any = None
+    non_finite: int = 0
+    non_finite_rows: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, values: torch.Tensor) -> Extent:
+        """It takes no more memory than a row or two. The tensor must be on the host."""
+        if values.is_meta or values.is_complex() or not values.numel():
+            return cls()
+        values = (
+            values.detach() if values.dtype in USUAL_FLOATS else values.float() if is_float(values) else values.long()
+        )
+        low, high = values.amin().item(), values.amax().item()
+        if math.isfinite(low) and math.isfinite(high):
+            return cls(low, high)
+        ends, counts = [], []
+        for row in values.reshape(len(values) if values.dim() else 1, -1):
+            finite = row[row.isfinite()]
+            ends += [finite.min().item(), finite.max().item()] if len(finite) else []
+            counts.append(len(row) - len(finite))
+        rows = tuple(number for number, count in enumerate(counts) if count)
+        return cls(min(ends, default=None), max(ends, default=None), sum(counts), rows)
 
 
 @dataclass(frozen=True)
 class Spec:
-    """A tensor whose values were not kept. `preview` is a coarse copy of its first images, if it holds any."""
+    """A tensor whose values were not kept. Images have a coarse `preview` of their first rows, and an `extent`."""
 
     shape: tuple[int, ...]
     dtype: torch.dtype
     requires_grad: bool = False
     preview: torch.Tensor | None = None
+    extent: Extent | None = None
 
     @property
     def nbytes(self) -> int:
@@ -33,8 +64,8 @@ class Spec:
         return len(self.shape)
 
     @classmethod
-    def of(cls, tensor: torch.Tensor, preview: torch.Tensor | None = None) -> Spec:
-        return cls(tuple(tensor.shape), tensor.dtype, tensor.requires_grad, preview)
+    def of(cls, tensor: torch.Tensor, preview: torch.Tensor | None = None, extent: Extent | None = None) -> Spec:
+        return cls(tuple(tensor.shape), tensor.dtype, tensor.requires_grad, preview, extent)
 
 
 Fields = dict[str, Any]  # name -> host tensor or Spec
@@ -42,6 +73,10 @@ Fields = dict[str, Any]  # name -> host tensor or Spec
 
 def is_integer(value: Any) -> TypeGuard[torch.Tensor]:
     return isinstance(value, torch.Tensor) and not (value.dtype.is_floating_point or value.dtype.is_complex)
+
+
+def extent_of(values: torch.Tensor | Spec) -> Extent:
+    return (values.extent or Extent()) if isinstance(values, Spec) else Extent.of(values)
 
 
 def is_sequences(value: Any) -> bool:

@@ -9,13 +9,13 @@ from typing import Any
 import torch
 
 from hfdoctor_nb.subject.devices import can_read_now, download
-from hfdoctor_nb.subject.tensors import Fields, Spec
+from hfdoctor_nb.subject.tensors import USUAL_FLOATS, Extent, Fields, Spec
 
 MOST_BATCH_BYTES = 14 << 20
 MOST_INTEGER_BYTES = 4 << 20  # a 64 x 8192 batch of ids
 MOST_FLOATS = 1 << 16
 MOST_ITEMS = 256
-PREVIEW_ROWS, PREVIEW_PIXELS = 8, 48
+PREVIEW_ROWS, PREVIEW_PIXELS = 64, 48
 _ORDINARY = (torch.Tensor, torch.nn.Parameter)
 
 Tensors = dict[str, torch.Tensor]
@@ -67,8 +67,16 @@ def _preview_of(tensor: torch.Tensor) -> torch.Tensor | None:
     """A coarse view of the first images."""
     if type(tensor) is not torch.Tensor or tensor.layout is not torch.strided or not _is_images(tensor):
         return None
-    step = -(-max(tensor.shape[2:]) // PREVIEW_PIXELS)
-    return tensor.detach()[:PREVIEW_ROWS, :, ::step, ::step]
+    return coarse(tensor.detach()[:PREVIEW_ROWS])
+
+
+def coarse(images: torch.Tensor) -> torch.Tensor:
+    step = -(-max(images.shape[2:]) // PREVIEW_PIXELS)
+    return images[:, :, ::step, ::step]
+
+
+def _has_extent(images: torch.Tensor) -> bool:
+    return images.dtype in USUAL_FLOATS and len(images) > 0
 
 
 def copies_of(tensors: Tensors) -> Fields:
@@ -78,6 +86,7 @@ def copies_of(tensors: Tensors) -> Fields:
     """
     fields: Fields = {}
     pending: Tensors = {}
+    extremes: Tensors = {}
     room = MOST_BATCH_BYTES
     for name, tensor in tensors.items():
         if tensor.is_nested:
@@ -90,10 +99,22 @@ def copies_of(tensors: Tensors) -> Fields:
         room -= part.nbytes
         if part.is_cpu:  # A clone is never pinned, and the user's tensor can still be resized, unlike after `numpy()`.
             copy = part.clone() if part.is_contiguous() else part.contiguous()
-            fields[name] = copy if keeps else Spec.of(tensor, copy)
+            fields[name] = copy if keeps else Spec.of(tensor, copy, Extent.of(tensor) if _has_extent(tensor) else None)
         else:
             fields[name], pending[name] = None, part
+            if not keeps and _has_extent(tensor):
+                extremes[name] = torch.stack(tensor.detach().aminmax())
     if pending:
-        for (name, part), copy in zip(pending.items(), download(list(pending.values())), strict=True):
-            fields[name] = copy if part is tensors[name] else Spec.of(tensors[name], copy)
+        copies = download([*pending.values(), *extremes.values()])
+        ends = dict(zip(extremes, copies[len(pending) :], strict=True))
+        for (name, part), copy in zip(pending.items(), copies, strict=False):
+            tensor = tensors[name]
+            fields[name] = copy if part is tensor else Spec.of(tensor, copy, _extent_on_device(tensor, ends.get(name)))
     return fields
+
+
+def _extent_on_device(images: torch.Tensor, extremes: torch.Tensor | None) -> Extent | None:
+    """Only images that hold a NaN or an infinity are downloaded whole."""
+    if extremes is None:
+        return None
+    return Extent.of(extremes if extremes.isfinite().all() else download([images.detach()])[0])

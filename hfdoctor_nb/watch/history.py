@@ -58,6 +58,7 @@ class BadStep(NamedTuple):
     loss: float
     origin: Origin | None
     is_exact: bool  # False where only a Trainer's log showed it
+    tick: int
 
 
 class Earlier(NamedTuple):
@@ -143,7 +144,7 @@ class Run:
         if math.isfinite(loss):
             self.bad_step, self.bad_losses = None, 0
         else:
-            self.bad_step = self.bad_step or BadStep(at.step, loss, origin, is_exact)
+            self.bad_step = self.bad_step or BadStep(at.step, loss, origin, is_exact, at.tick)
             self.bad_losses += 1
 
     def add_logs(self, logs: Mapping[str, Any], step: int) -> None:
@@ -178,12 +179,9 @@ class Run:
         norms = {point.tick: point for point in self.logs.get("grad_norm", Curve()).points}
         if losses and self.loss.is_thinned:  # A point without a loss would be drawn as a gap, as a NaN is.
             ticks = sorted(losses)
-            by_size = sorted(norms.values(), key=lambda point: point.value)
+            by_size = sorted(norms.values(), key=lambda point: math.inf if math.isnan(point.value) else point.value)
             norms = {ticks[min(bisect.bisect_left(ticks, point.tick), len(ticks) - 1)]: point for point in by_size}
-        return tuple(
-            RunPoint(tick, at.step, at.epoch, _finite(losses.get(tick)), _finite(norms.get(tick)), at.rate)
-            for tick, at in sorted((norms | losses).items())
-        )
+        return tuple(_point(losses.get(tick), norms.get(tick)) for tick in sorted(norms | losses))
 
     def _evaluations(self) -> tuple[Evaluation, ...]:
         found: dict[tuple[int, int], dict[str, float]] = {}
@@ -197,12 +195,21 @@ class Run:
         for restart in self.restarts:
             tick += restart.steps
             sizes = f"batch size {restart.batch_size} to {restart.next_batch_size}"
-            events.append(RunEvent(tick, "restart", f"out of memory: {sizes}"))
-        if self.bad_step is not None:
-            events.append(RunEvent(self._lost_steps + self.bad_step.step, "nan", "the loss became NaN"))
+            events.append(RunEvent(tick, "restart", f"out of memory: {sizes}", restart.steps))
+        if (bad := self.bad_step) is not None:
+            text = (
+                f"the loss {'became' if bad.is_exact else 'had become'} {'NaN' if math.isnan(bad.loss) else 'infinite'}"
+            )
+            events.append(RunEvent(bad.tick, "nan", text, bad.step))
         if failure is not None:
-            events.append(RunEvent(self._lost_steps + self.step + 1, "failure", failure))
+            events.append(RunEvent(self._lost_steps + self.step + 1, "failure", failure, self.step + 1))
         return events
+
+
+def _point(loss: Point | None, norm: Point | None) -> RunPoint:
+    read = {name: point for name, point in (("loss", loss), ("grad_norm", norm)) if point is not None}
+    at, odd = next(iter(read.values())), tuple(name for name, point in read.items() if not math.isfinite(point.value))
+    return RunPoint(at.tick, at.step, at.epoch, _finite(loss), _finite(norm), at.rate, odd)
 
 
 def _finite(point: Point | None) -> float | None:

@@ -12,6 +12,7 @@ from hfdoctor_nb.exhibits import (
     BatchView,
     ColumnFate,
     Configs,
+    Evaluation,
     FieldView,
     Histogram,
     Offender,
@@ -158,6 +159,7 @@ def run_of(steps: int) -> RunView:
             None if tick == steps // 2 else 1.2 + 3 * math.exp(-4 * tick / steps) + 0.15 * math.sin(tick * 1.7),
             2 + math.cos(tick * 0.9) ** 2,
             5e-5 * (1 - step / steps),
+            ("loss",) if tick == steps // 2 else (),
         )
         for tick in range(1, steps + 1)
     )
@@ -166,7 +168,9 @@ def run_of(steps: int) -> RunView:
         RunEvent(steps // 2, "nan", "The loss was NaN"),
         RunEvent(steps + 1, "failure", "CUDA error: device-side assert triggered"),
     )
-    return RunView(points, events)
+    scored = (point for point in points if point.step % max(1, steps // 5) == 0)
+    evaluations = (Evaluation(at.tick, at.step, {"loss": 1.6 + 3 * math.exp(-4 * at.tick / steps)}) for at in scored)
+    return RunView(points, events, tuple(evaluations))
 
 
 def failed() -> Report:

@@ -38,6 +38,10 @@ def dataset_row(split, row):
     return batch_of([f"This is {split} row {row}."], title="From the dataset", first_row=row)
 
 
+def row_texts(split, rows):
+    return [dataset_row(split, row).texts[0] for row in rows]
+
+
 def actions() -> Actions:
     script = Script()
-    return Actions(script.apply_fix, script.replay, dataset_row)
+    return Actions(script.apply_fix, script.replay, dataset_row, row_texts=row_texts)

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from hfdoctor_nb.exhibits import BatchView, Offender
-from hfdoctor_nb.render.batch.lanes import stops
+from hfdoctor_nb.render.batch.marks import stops
 from hfdoctor_nb.render.batch.picture import Cursor, Picture, cursor_at, picture_of
 from hfdoctor_nb.render.html import to_html
 from hfdoctor_nb.report import Report

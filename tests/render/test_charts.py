@@ -1,7 +1,8 @@
 import pytest
 
 from hfdoctor_nb.exhibits import Histogram, RunEvent, RunPoint, RunView
-from hfdoctor_nb.render.charts import MAX_BARS, bar_chart, line_charts
+from hfdoctor_nb.render.histograms import MAX_BARS, bar_chart
+from hfdoctor_nb.render.run_charts import line_charts
 from tests.render import reports
 
 pytestmark = pytest.mark.any_stack
@@ -11,12 +12,12 @@ def labels(counts: dict[int, int], limit: int) -> Histogram:
     return Histogram("labels", "label", tuple(counts), tuple(counts), tuple(counts.values()), limit)
 
 
-def test_labels_out_of_range_are_marked_and_the_ignore_value_is_not():
-    chart = bar_chart(labels({-100: 5, -1: 2, 0: 1_000_000, 1: 9, 2: 1}, limit=2))
-    assert [bar.offending for bar in chart.bars] == [False, True, False, False, True]
+def test_labels_out_of_range_are_marked():
+    chart = bar_chart(labels({-1: 2, 0: 1_000_000, 1: 9, 2: 1}, limit=2))
+    assert [bar.offending for bar in chart.bars] == [True, False, False, True]
     assert chart.beyond_limit == "3 out of range"
-    assert chart.bars[3].x < chart.limit[0] < chart.bars[4].x
-    assert chart.bars[4].height >= 3
+    assert chart.bars[2].x < chart.limit[0] < chart.bars[3].x
+    assert chart.bars[3].height >= 3
 
 
 def test_a_bin_across_the_limit_is_not_counted_as_exact():
@@ -43,9 +44,9 @@ def test_a_spike_survives_thinning():
     assert " 5.0L" in loss.path
 
 
-def test_a_nan_breaks_the_line_and_events_lie_on_the_axis():
-    loss, gradient_norm, _ = line_charts(reports.run_of(80))
-    assert (loss.path.count("M"), gradient_norm.path.count("M")) == (2, 1)
+def test_a_nan_and_a_restart_break_the_line_and_events_lie_on_the_axis():
+    loss, _, gradient_norm, _ = line_charts(reports.run_of(80))
+    assert (loss.path.count("M"), gradient_norm.path.count("M")) == (3, 2)
     assert [(round(x), event.kind) for x, event in loss.events] == [(24, "restart"), (49, "nan"), (100, "failure")]
 
 

@@ -37,7 +37,7 @@ def test_a_page_has_the_charts_and_needs_no_script_or_network():
     html = to_page(replace(reports.failed(), batches=(reports.pictures(),)))
     page = parsed(html)
     assert html.lstrip().startswith("<!DOCTYPE html>")
-    assert len(page.select(".hfd-plot")) == 6
+    assert len(page.select(".hfd-plot")) == 7
     assert not page.select("script, link, [onclick], [href]")
     assert [image["src"][:10] for image in page.select("[src]")] == ["data:image"]
     assert "url(" not in html

@@ -4,7 +4,7 @@ import pytest
 
 from hfdoctor_nb.exhibits import BatchView
 from hfdoctor_nb.findings import Finding, Location
-from hfdoctor_nb.render.table import rows_at_fault, to_dataframe
+from hfdoctor_nb.render.table import lines_of, to_dataframe
 from hfdoctor_nb.report import Report
 from tests.render import reports
 
@@ -15,7 +15,7 @@ def test_each_row_at_fault_has_a_line():
     assert frame[frame.code == "position-overflow"].row.tolist() == [3, 90]
 
 
-def test_only_the_quoted_row_claims_a_position_and_a_value():
+def test_without_a_search_only_the_quoted_row_claims_a_position_and_a_value():
     quoted = to_dataframe(reports.failed()).dropna(subset="position")
     assert quoted[["row", "position", "value", "token", "text"]].values.tolist() == [
         [8, 17, 50257, "[PAD]", reports.REVIEWS[1]]
@@ -44,7 +44,7 @@ def test_text_that_a_spreadsheet_would_run_stays_text_and_numbers_stay_numbers(t
         cells = [cell for line in csv.reader(file) for cell in line]
     assert [cell for cell in cells if cell.startswith(tuple("=+-@\t\r"))] == ["-1"]
     assert frame.value.item() == -1 and frame.text.item().replace("'", "") == text
-    assert rows_at_fault(report)[0].text == text != frame.text.item()
+    assert lines_of(report)[0].at_fault.text == text != frame.text.item()
 
 
 def test_other_text_is_unchanged():

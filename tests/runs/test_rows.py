@@ -5,7 +5,7 @@ import random
 import pytest
 from datasets import Dataset
 
-from hfdoctor_nb.progress import Progress
+from hfdoctor_nb.scan.budget import Budget
 from hfdoctor_nb.scan.profile import profile_of
 from hfdoctor_nb.scan.reader import Reader
 from hfdoctor_nb.store.redact import redact
@@ -27,7 +27,7 @@ def test_two_rows_have_one_fingerprint_only_if_they_are_equal_but_for_padding(se
     prints = []
     for form in (list, lambda made: Dataset.from_list(made[::-1]).select(range(199, -1, -1))):
         split = Split("train", form([padded(*row) for row in rows]), tiny.DataCollatorWithPadding(tiny.tokenizer()))
-        prints += profile_of(Reader(split, 60, Progress().scanned, None)).fingerprints.tolist()
+        prints += profile_of(Reader(split, Budget(60)), compared=True).fingerprints.tolist()
     assert len(set(zip(rows * 2, prints, strict=True))) == len(set(prints)) == len(set(rows))
 
 

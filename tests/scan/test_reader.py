@@ -9,13 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hfdoctor_nb.scan import sources
+from hfdoctor_nb.scan.budget import Budget
 from hfdoctor_nb.scan.reader import Reader
 from hfdoctor_nb.subject.splits import Split
 from tests import tiny
 
 
 def reader_of(dataset, seconds=60):
-    return Reader(Split("train", dataset, list), seconds, lambda *progress: None, None)
+    return Reader(Split("train", dataset, list), Budget(seconds))
 
 
 ROWS = st.lists(st.lists(st.sampled_from([-100, -1, 0, 3, 9, 10]), max_size=5), min_size=1, max_size=30)
@@ -32,7 +33,7 @@ def test_a_scan_agrees_with_reading_every_row_in_python(rows, seed, form):
     rows = [row["labels"] for row in dataset]
     reader = reader_of(list(dataset) if form == "list" else dataset)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sources, "ARROW_BYTES_PER_CHUNK", 64)
+        patch.setattr(sources, "BYTES_PER_CHUNK", 64)
         patch.setattr(sources, "ROWS_PER_CHUNK", 7)
         found = reader.rows_outside(reader.stored_place("labels"), 0, 10, -100)
         summary = reader.survey.columns["labels"]

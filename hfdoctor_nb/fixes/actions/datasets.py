@@ -16,6 +16,8 @@ from hfdoctor_nb.subject import models
 from hfdoctor_nb.subject.splits import Split
 
 MOST_ROWS_SPELLED_OUT = 200
+# Up to these sizes, a plain `map` or `filter`, which decodes every row in Python, takes about half a second.
+MOST_PLAIN_ROWS, MOST_PLAIN_BYTES = 10_000, 8 << 20
 
 NewDataset = Callable[[Script, Split, str], str]  # From the old dataset's name, an expression for the new one.
 
@@ -27,22 +29,63 @@ def can_map(split: Split) -> bool:
     )
 
 
+def is_large(split: Split) -> bool:
+    is_stored = split.is_arrow and not split.has_transform
+    return is_stored and (len(split.dataset) > MOST_PLAIN_ROWS or _bytes_in(split) > MOST_PLAIN_BYTES)
+
+
+def _bytes_in(split: Split, column: str | None = None) -> int:
+    """From its first rows, since Arrow's own count goes through every batch."""
+    head = split.dataset.data.table.slice(0, 1000)
+    return (head if column is None else head.column(column)).nbytes * len(split.dataset) // max(len(head), 1)
+
+
+def can_spell_out(reader: Reader, rows: Rows) -> bool:
+    """Whether these are surely all the rows of their kind, and few."""
+    return rows.count <= MOST_ROWS_SPELLED_OUT and reader.stored.complete
+
+
 def _is_list_of_dicts(split: Split) -> bool:
     return isinstance(split.dataset, list) and isinstance(split.dataset[0], Mapping)
 
 
-def mapped(script: Script, split: Split, name: str, new_cells: str) -> str:
-    """`new_cells` is the inside of a dict display, in terms of `row`."""
-    if can_map(split):
-        note_rewrite(script, split)
-        return f"{name}.map(lambda row: {{{new_cells}}})"
-    if not _is_list_of_dicts(split):
-        raise Impossible
-    return f"[{{**row, {new_cells}}} for row in {name}]"
+def mapped(script: Script, split: Split, name: str, cells: Mapping[str, str], options: str = "") -> str:
+    """`cells` gives each column's new value, in terms of `row`. `options` are further arguments of `map`."""
+    display = ", ".join(f"{column!r}: {value}" for column, value in cells.items())
+    if not can_map(split):
+        if not _is_list_of_dicts(split):
+            raise Impossible
+        return f"[{{**row, {display}}} for row in {name}]"
+    note_rewrite(script, split)
+    if not is_large(split):
+        return f"{name}.map(lambda row: {{{display}}}{options})"
+    display = ", ".join(f"{column!r}: {_for_a_batch(split, value)}" for column, value in cells.items())
+    return f"{name}.map(lambda rows: {{{display}}}, batched=True{options})"
 
 
-def note_rewrite(script: Script, split: Split) -> None:
-    script.effects.bytes_rewritten += split.dataset.data.nbytes if split.is_arrow else 0
+def _for_a_batch(split: Split, value: str) -> str:
+    """In terms of `rows`. The columns that it does not name stay in Arrow."""
+    read = [column for column in split.dataset.column_names if f"row[{column!r}]" in value]
+    names = ["x"] if len(read) == 1 else [f"x{number}" for number in range(len(read))]
+    for column, variable in zip(read, names, strict=True):
+        value = value.replace(f"row[{column!r}]", variable)
+    lists = ", ".join(f"rows[{column!r}]" for column in read)
+    return f"[{value} for {', '.join(names)} in {lists if len(read) == 1 else f'zip({lists})'}]"
+
+
+def mapped_in_part(script: Script, name: str, function: str, rows: Rows) -> str:
+    """Only these rows go through the function. The others stay where they lie."""
+    numpy, chosen, order = script.imported("numpy"), script.fresh("chosen"), script.fresh("order")
+    script.add(
+        f"{chosen}, {order} = {list(rows.listed)}, {numpy}.arange(len({name}))",
+        f"{order}[{chosen}] = len({name}) + {numpy}.arange(len({chosen}))",
+    )
+    changed = f"{name}.select({chosen}).map({function}, features={name}.features)"
+    return f"{script.imported('datasets', 'concatenate_datasets')}([{name}, {changed}]).select({order})"
+
+
+def note_rewrite(script: Script, split: Split, column: str | None = None) -> None:
+    script.effects.bytes_rewritten += _bytes_in(split, column) if split.is_arrow else 0
 
 
 @dataclass(frozen=True)
@@ -93,10 +136,15 @@ class ReplaceDatasets:
 
 
 class Keep(NamedTuple):
-    """Which rows stay: a condition on one column, in which `{0}` stands for the row's value."""
+    """Which rows stay: a condition on one column, in which `{0}` stands for the row's value.
+
+    A column of lists also has `dropped_in_arrow`: for a pyarrow array `x` of rows, the places of those that go.
+    It may use `{pc}` for `pyarrow.compute`.
+    """
 
     column: str
     condition: str
+    dropped_in_arrow: str = ""
 
 
 class Drop(NamedTuple):
@@ -123,6 +171,8 @@ class FilterRows:
 def _without(drop: Drop, kept: str | None) -> NewDataset:
     def new_dataset(script: Script, split: Split, name: str) -> str:
         keep = drop.keep if can_map(split) or _is_list_of_dicts(split) else None
+        if keep is not None and is_large(split):
+            return _without_in_bulk(script, drop, keep, name, kept)
         in_row = keep and keep.condition.format(f"row[{keep.column!r}]")
         if keep is not None and kept is None and can_map(split):  # Naming the column saves decoding the others.
             return f"{name}.filter(lambda x: {keep.condition.format('x')}, input_columns={keep.column!r})"
@@ -145,6 +195,30 @@ def _without(drop: Drop, kept: str | None) -> NewDataset:
     return new_dataset
 
 
+def _without_in_bulk(script: Script, drop: Drop, keep: Keep, name: str, kept: str | None) -> str:
+    """Known rows are held against the condition too, so that the code drops nothing more if it runs again."""
+    numpy, dropped, column = script.imported("numpy"), script.fresh("dropped"), repr(keep.column)
+    if can_spell_out(drop.reader, drop.rows):
+        test = keep.condition.format(f"{name}[i][{column}]")
+        script.add(f"{dropped} = [i for i in {list(drop.rows.listed)} if i < len({name}) and not ({test})]")
+    else:
+        note_rewrite(script, drop.reader.split, keep.column)
+        places = f"[i for i, y in enumerate(x.to_pylist()) if not ({keep.condition.format('y')})]"
+        if keep.dropped_in_arrow:
+            places = keep.dropped_in_arrow.format(pc=script.imported("pyarrow", "compute")) + ".to_pylist()"
+        parts = f"{name}.select_columns({column}).with_format('arrow').iter(1000)"
+        script.add(
+            f"{dropped} = [",
+            f"    1000 * number + i for number, (x,) in enumerate(part.columns for part in {parts})",
+            f"    for i in {places}",
+            "]",
+        )
+    numbers = f"{numpy}.delete({numpy}.arange(len({name})), {dropped})"
+    if kept is not None:
+        script.add(f"{kept} = {numbers}.tolist()")
+    return f"{name}.select({kept or numbers})"
+
+
 @dataclass(frozen=True)
 class MapColumns:
     """`cells` gives each column's new value, in terms of `row`. A split that lacks a column goes without it."""
@@ -157,8 +231,8 @@ class MapColumns:
         columns = {reader.split: reader.first_row for reader in (*self.readers, *self.siblings)}
 
         def new_dataset(script: Script, split: Split, name: str) -> str:
-            cells = (f"{column!r}: {value}" for column, value in self.cells.items() if column in columns[split])
-            return mapped(script, split, name, ", ".join(cells))
+            cells = {column: value for column, value in self.cells.items() if column in columns[split]}
+            return mapped(script, split, name, cells)
 
         splits, siblings = splits_of(self.readers), splits_of(self.siblings)
         ReplaceDatasets(splits, new_dataset, list(self.cells), siblings).write(script)
@@ -175,7 +249,7 @@ class RenameColumn:
         def new_dataset(script: Script, split: Split, name: str) -> str:
             if can_map(split):
                 return f"{name}.rename_column({self.old!r}, {self.new!r})"
-            return mapped(script, split, name, f"{self.new!r}: row[{self.old!r}]")
+            return mapped(script, split, name, {self.new: f"row[{self.old!r}]"})
 
         splits, siblings = splits_of(self.readers), splits_of(self.siblings)
         ReplaceDatasets(splits, new_dataset, [self.old], siblings).write(script)

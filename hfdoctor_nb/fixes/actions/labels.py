@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hfdoctor_nb.fixes import naming
 from hfdoctor_nb.fixes.actions.collators import WrapCollator
-from hfdoctor_nb.fixes.actions.datasets import ReplaceDatasets, can_map, mapped, note_rewrite, splits_of
+from hfdoctor_nb.fixes.actions.datasets import ReplaceDatasets, can_map, is_large, mapped, splits_of
 from hfdoctor_nb.fixes.actions.modules import name_classes
 from hfdoctor_nb.fixes.effects import Aspect
 from hfdoctor_nb.fixes.naming import Name
@@ -74,7 +74,7 @@ class Renumber:
         if not isinstance(reader.first_row.get(column), int | list):
             raise Impossible
         value = f"[{scalar.format('label')} for label in {cell}]" if depth else scalar.format(cell)
-        new = mapped(script, reader.split, name, f"{column!r}: {value}")
+        new = mapped(script, reader.split, name, {column: value})
         names = reader.split.class_names(column)
         if not names or self.old[0] < 0 or self.old[-1] >= len(names):
             return new
@@ -136,18 +136,22 @@ class NumberNames:
             script.add(f"{table} = {self.numbering.form.format(source)}")
         else:
             datasets = ", ".join(dict.fromkeys(script.need(naming.dataset(subject, split)) for split in splits))
-            rows = f"for rows in [{datasets}] for row in rows"
+            only = (
+                f".select_columns({self.column!r})"
+                if all(map(is_large, splits[:1])) and all(map(can_map, splits))
+                else ""
+            )
+            rows = f"for rows in [{datasets}] for row in rows{only}"
             names = f"name {rows} for name in {cell}" if self.per_token else f"{cell} {rows}"
             script.add(f"{table} = {{name: number for number, name in enumerate(sorted({{{names}}}))}}")
         number = f"[{table}[name] for name in {cell}]" if self.per_token else f"{table}[{cell}]"
 
         def new_dataset(script: Script, split: Split, name: str) -> str:
             if not can_map(split):
-                return mapped(script, split, name, f"{self.column!r}: {number}")
+                return mapped(script, split, name, {self.column: number})
             # A new column, since `map` would cast the numbers back to the old one's type.
             other = "labels" if self.column != "labels" else "label"
-            note_rewrite(script, split)
-            numbered = f"{name}.map(lambda row: {{{other!r}: {number}}}, remove_columns={self.column!r})"
+            numbered = mapped(script, split, name, {other: number}, f", remove_columns={self.column!r}")
             return f"{numbered}.rename_column({other!r}, {self.column!r})"
 
         ReplaceDatasets(splits_of(self.readers), new_dataset, [self.column], splits_of(self.siblings)).write(script)

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from hfdoctor_nb.fixes import naming
 from hfdoctor_nb.fixes.actions.collators import WrapCollator
-from hfdoctor_nb.fixes.actions.datasets import ReplaceDatasets, can_map, note_rewrite, splits_of
+from hfdoctor_nb.fixes.actions.datasets import (
+    ReplaceDatasets,
+    can_map,
+    can_spell_out,
+    is_large,
+    mapped_in_part,
+    note_rewrite,
+    splits_of,
+)
 from hfdoctor_nb.fixes.script import FirstPossible, Impossible, Script
 from hfdoctor_nb.scan.reader import Reader
+from hfdoctor_nb.scan.survey import Rows
 from hfdoctor_nb.subject.splits import Split
 from hfdoctor_nb.subject.tensors import IGNORE_INDEX
 
@@ -22,9 +31,13 @@ class Truncate:
     mask: str | None
     length: int
     closing: int  # how many tokens at the end of a row are kept
-    readers: Sequence[Reader]  # the splits whose stored rows are too long
+    rows: Mapping[Reader, Rows]  # of the splits whose stored rows are too long
     in_prompt: bool = False  # Take the surplus from the middle of what the labels mask.
     separator: int | None = None  # Take it from the longer of the two texts that this id separates.
+
+    @property
+    def readers(self) -> list[Reader]:
+        return list(self.rows)
 
     def write(self, script: Script) -> None:
         at_the_end = not self.in_prompt and self.separator is None
@@ -70,6 +83,12 @@ class _InDatasets:
         )
 
         def new_dataset(script: Script, split: Split, name: str) -> str:
+            reader = next(reader for reader in cut.rows if reader.split is split)
+            # A row may also be too long by its padding alone, and is then cut with the others.
+            lengths = reader.survey.columns[cut.keys[0]].lengths.items()
+            is_known = cut.rows[reader].count == sum(rows for length, rows in lengths if length > cut.length)
+            if is_large(split) and is_known and can_spell_out(reader, cut.rows[reader]):
+                return mapped_in_part(script, name, function, cut.rows[reader])
             note_rewrite(script, split)
             return f"{name}.map({function})"
 

@@ -1,4 +1,4 @@
-"""Works out which fields of a batch line up position by position, and what each position is for."""
+"""Works out which fields of a batch line up position by position."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hfdoctor_nb.exhibits import BatchView, FieldView, Offender
+from hfdoctor_nb.exhibits import BatchView, FieldView
 
 ROWS_COMPARED = 8
 
@@ -67,14 +67,14 @@ def lanes_of(batch: BatchView, chosen: FieldView) -> Lanes:
     owners = [field for field in alike if field.kind == "tokens" and _belongs_with(batch, chosen, field)]
     top = chosen if chosen.kind == "tokens" or not owners else owners[0]
     companions = [field for field in (chosen, *alike) if field is top or _belongs_with(batch, field, top)]
-    labels = next((field for field in companions if field.kind == "labels"), None)
+    labels = next((field for field in companions if field.kind == "labels" and not field.per_class), None)
     mask = next((field for field in companions if field.name.endswith("attention_mask")), None)
     return Lanes(chosen, top, labels, mask)
 
 
 def _belongs_with(batch: BatchView, field: FieldView, tokens: FieldView) -> bool:
     """Whether `field`, of the same shape, describes the positions of `tokens` rather than another sequence's."""
-    if tokens.kind != "tokens" or field.kind == "tokens":
+    if tokens.kind != "tokens" or field.kind == "tokens" or field.per_class:
         return False
     prefixes = [_prefix(other) for other in batch.fields if other.kind == "tokens"]
     own_prefix = max((prefix for prefix in prefixes if field.name.startswith(prefix)), key=len, default=None)
@@ -98,54 +98,22 @@ def _predicts(batch: BatchView, labels: np.ndarray, ids: np.ndarray) -> bool:
     return bool(2 * (explained & kept).sum() >= kept.sum())
 
 
-def roles(batch: BatchView, lanes: Lanes, rows: slice) -> dict[str, np.ndarray]:
-    """For each role that a position can have, a (rows, positions) array that says where it has it."""
-    values = grid(lanes.top)[rows]
-    nowhere = np.zeros(values.shape[:2], bool)
-    are_tokens = holds_tokens(batch, lanes.top)
-
-    def among(*ids: int | None) -> np.ndarray:
-        return (
-            np.isin(values, [candidate for candidate in ids if candidate is not None]) if are_tokens else nowhere.copy()
-        )
-
-    # The mask has the last word, since many models pad with a token that also ends their text.
-    padding = among(batch.pad_id) if lanes.mask is None else grid(lanes.mask)[rows] == 0
-    if lanes.mask is None and lanes.top.name == "decoder_input_ids":
+def padding_of(batch: BatchView, lanes: Lanes) -> np.ndarray:
+    """The mask has the last word. Without one, a pad token that also ends texts is padding only at a row's ends."""
+    values = grid(lanes.top)
+    if lanes.mask is not None:
+        return grid(lanes.mask) == 0
+    if batch.pad_id is None or not holds_tokens(batch, lanes.top):
+        return np.zeros(values.shape[:2], bool)
+    padding = values == batch.pad_id
+    if batch.pad_ends_text or batch.packed:
+        leading, trailing = (np.minimum.accumulate(padding[:, ::way], axis=1)[:, ::way] for way in (1, -1))
+        if batch.pad_ends_text:
+            trailing[:, 1:] = trailing[:, :-1].copy()  # The first of them ends the text.
+        padding = trailing if batch.packed else trailing | leading
+    if lanes.top.name == "decoder_input_ids":
         padding[:, 0] = False  # T5 starts its decoder with the pad token.
-    unknown = among(batch.unknown_id) & ~padding
-    if batch.unknown_id is not None and _ends_text(batch.vocabulary.get(batch.unknown_id, "")):
-        unknown = nowhere
-    ignored = nowhere if lanes.labels is None else grid(lanes.labels)[rows] == batch.ignore_index
-    return {
-        "offending": _offending(batch, lanes)[rows],
-        "padding": padding,
-        "unknown": unknown,
-        "special": among(batch.pad_id, batch.unknown_id, *batch.special_ids) & ~padding & ~unknown,
-        "trained": nowhere if lanes.labels is None else ~ignored,
-        "ignored": ignored,
-    }
-
-
-def _ends_text(token: str) -> bool:
-    # GPT-2's family names its end-of-text token as the unknown one, though a byte-level tokenizer knows all text.
-    return token == "<|endoftext|>"
-
-
-def _offending(batch: BatchView, lanes: Lanes) -> np.ndarray:
-    rows, length = len(grid(lanes.top)), lanes.length
-    offending = np.zeros((rows, length), bool)
-    in_lanes = {field.name for field in lanes.fields}
-    shown = {name for name in {offender.field for offender in batch.offenders} if drawn_on(batch, name) in in_lanes}
-    for offender in batch.offenders:
-        if (
-            offender.field in shown
-            and offender.position is not None
-            and 0 <= offender.row < rows
-            and 0 <= offender.position < length
-        ):
-            offending[offender.row, offender.position] = True
-    return offending
+    return padding
 
 
 def drawn_on(batch: BatchView, name: str) -> str | None:
@@ -156,15 +124,3 @@ def drawn_on(batch: BatchView, name: str) -> str | None:
     if not any(field.name == name for field in batch.fields) and name.startswith("decoder"):
         names = [source for source in ("decoder_input_ids", "labels") if source in names] or names
     return names[0] if names else None
-
-
-def stops(batch: BatchView) -> list[Offender]:
-    """The offenders to step between. A stretch of them counts once, since an overlong row has thousands."""
-    places = {(offender.field, offender.row, offender.position) for offender in batch.offenders}
-    return [
-        offender
-        for index, offender in enumerate(batch.offenders)
-        if index == 0
-        or offender.position is None
-        or (offender.field, offender.row, offender.position - 1) not in places
-    ]

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hfdoctor_nb.exhibits import BatchView
-from hfdoctor_nb.render.batch.lanes import Lanes, grid, roles
+from hfdoctor_nb.exhibits import BatchView, Offender
+from hfdoctor_nb.render.batch.lanes import Lanes, grid
+from hfdoctor_nb.render.batch.roles import roles
 
 MAX_ROWS = 32
 MAX_COLUMNS = 64
@@ -25,14 +26,15 @@ class Overview:
     rows: range
     columns: int
     paths: dict[str, tuple[str, int]]  # role -> its strokes and their thickness
+    cuts: str = ""  # the strokes between packed texts
     row_height: int = ROW_HEIGHT
 
 
-def overview_of(batch: BatchView, lanes: Lanes, row: int) -> Overview:
+def overview_of(batch: BatchView, lanes: Lanes, row: int, stops: list[Offender]) -> Overview:
     first = row - row % MAX_ROWS
     rows = range(first, min(first + MAX_ROWS, len(grid(lanes.top))))
     where = roles(batch, lanes, slice(rows.start, rows.stop))
-    blamed_whole = np.isin(rows, [offender.row for offender in batch.offenders if offender.position is None])
+    blamed_whole = np.isin(rows, [stop.row for stop in stops if stop.position is None])
     offending = where["offending"] | (blamed_whole[:, None] & ~where["padding"])
     precedence = np.select([offending, where["trained"], ~where["padding"]], [3, 2, 1], 0)
     edges = np.linspace(0, lanes.length, min(lanes.length, MAX_COLUMNS), endpoint=False).astype(int)
@@ -47,4 +49,9 @@ def overview_of(batch: BatchView, lanes: Lanes, row: int) -> Overview:
             strokes[role].append(f"M{x} {index * ROW_HEIGHT + ROW_HEIGHT // 2}h{width}")
             x += width
     paths = {role: ("".join(path), _THICKNESS[role]) for role, path in zip(_THICKNESS, strokes, strict=True) if path}
-    return Overview(rows, len(edges), paths)
+    inner = (text for text in batch.packed if text.start and text.row in rows)
+    cuts = (
+        f"M{len(edges) * text.start / lanes.length:.2f} {(text.row - first) * ROW_HEIGHT}v{ROW_HEIGHT}"
+        for text in inner
+    )
+    return Overview(rows, len(edges), paths, "".join(cuts))

@@ -15,13 +15,25 @@ from hfdoctor_nb.render.batch.lanes import (
     lanes_of,
     row_count,
 )
+from hfdoctor_nb.render.batch.marks import blamed_in, stops
 from hfdoctor_nb.render.batch.overview import Overview, overview_of
-from hfdoctor_nb.render.batch.stretch import Stretch, describe, opening_position, start_around, stretch_of
+from hfdoctor_nb.render.batch.stretch import (
+    Stretch,
+    describe,
+    opening_position,
+    packed_between,
+    packed_name,
+    start_around,
+    stretch_of,
+)
 from hfdoctor_nb.render.batch.thumbnail import data_uri
+from hfdoctor_nb.wording import listing
 
 MAX_FIELDS = 24
 MAX_TEXT_LENGTH = 2_000
-THUMBNAILS = 6
+MAX_PACKED_TEXTS = 4
+MAX_CLASSES_NAMED = 8
+THUMBNAILS = 8
 THUMBNAIL_SIDE = 48
 CHOSEN_THUMBNAIL_SIDE = 96
 
@@ -38,7 +50,7 @@ class Cursor:
 @dataclass(frozen=True)
 class Thumbnail:
     row: int
-    source: str
+    source: str | None  # None for a row of a large batch whose picture was not kept
     label: str
     offending: bool
 
@@ -58,7 +70,7 @@ class Picture:
     row: int
     rows: int
     in_dataset: str
-    text: str | None
+    texts: list[tuple[str, str]]  # the raw ones, each under its heading
     row_values: list[RowValue]
     blamed_whole: list[str]  # fields of which this whole row is at fault
     fields: tuple[FieldView, ...]
@@ -89,15 +101,15 @@ def picture_of(batch: BatchView, cursor: Cursor, size: int, thumbnails: int = TH
         if start is None or start >= lanes.length:
             start = start_around(opening_position(batch, lanes, row), lanes.length, size)
         stretch = stretch_of(batch, lanes, row, start, size)
-        overview = overview_of(batch, lanes, row) if len(grid(field)) > 1 else None
+        overview = overview_of(batch, lanes, row, stops(batch)) if len(grid(field)) > 1 or batch.packed else None
     values = _row_values(batch, row)
-    whole = {offender.field for offender in batch.offenders if offender.row == row and offender.position is None}
+    whole = {name for name, is_whole in blamed_in(batch, row).items() if is_whole}
     return Picture(
         batch,
         row,
         rows,
         dataset_row_name(batch, row),
-        printable.block(batch.texts[row], MAX_TEXT_LENGTH) if row < len(batch.texts) else None,
+        _texts(batch, row, stretch),
         values,
         sorted(whole - {value.name for value in values}),
         batch.fields[:MAX_FIELDS],
@@ -110,8 +122,17 @@ def picture_of(batch: BatchView, cursor: Cursor, size: int, thumbnails: int = TH
 def dataset_row_name(batch: BatchView, row: int) -> str:
     """E.g. "train row 7", or nothing where the row's number is not known."""
     if row >= len(batch.dataset_rows or ()) or batch.dataset_rows is None:
-        return ""
+        packed = {text.dataset_row for text in batch.packed if text.row == row} - {None}
+        return f"{len(packed):,} {printable.line(batch.split or 'dataset', 40)} rows, packed" if packed else ""
     return f"{printable.line(batch.split or 'dataset', 40)} row {batch.dataset_rows[row]}"
+
+
+def _texts(batch: BatchView, row: int, stretch: Stretch | None) -> list[tuple[str, str]]:
+    if row < len(batch.texts):
+        return [("Raw text", printable.block(batch.texts[row], MAX_TEXT_LENGTH))]
+    shown = packed_between(batch, row, stretch.start, stretch.stop) if stretch else []
+    texts = {f"Raw text of {packed_name(batch, part)}": part.text for part in shown if part.text}
+    return [(heading, printable.block(text, MAX_TEXT_LENGTH)) for heading, text in texts.items()][:MAX_PACKED_TEXTS]
 
 
 def _field_named(batch: BatchView, name: str | None) -> FieldView | None:
@@ -119,28 +140,37 @@ def _field_named(batch: BatchView, name: str | None) -> FieldView | None:
 
 
 def _row_values(batch: BatchView, row: int) -> list[RowValue]:
-    blamed = {offender.field for offender in batch.offenders if offender.row == row}
-    values = []
-    for field in batch.fields[:MAX_FIELDS]:
-        if has_values(field) and field.kind != "image" and not is_sequence(field) and row < len(grid(field)):
-            value = grid(field)[row, 0].tolist()
-            text = describe(batch, field, value)
-            if isinstance(value, int) and text != wording.number(value):
-                text = f"{value} ({text.strip()})"
-            values.append(RowValue(field.name, text, field.name in blamed))
-    return values
+    blamed = blamed_in(batch, row)
+    fields = (field for field in batch.fields[:MAX_FIELDS] if has_values(field) and field.kind != "image")
+    return [
+        RowValue(field.name, _row_value(batch, field, grid(field)[row].tolist()), field.name in blamed)
+        for field in fields
+        if row < len(grid(field)) and (field.per_class or not is_sequence(field))
+    ]
+
+
+def _row_value(batch: BatchView, field: FieldView, values: list) -> str:
+    if field.per_class and not set(values) <= {0, 1}:
+        return describe(batch, field, values)
+    if field.per_class:
+        names = [_named(number, batch.class_names.get(number)) for number, value in enumerate(values) if value]
+        return f"class {listing(names, MAX_CLASSES_NAMED)}" if names else "no class"
+    text = describe(batch, field, values[0])
+    return _named(values[0], text) if isinstance(values[0], int) and text != wording.number(values[0]) else text
+
+
+def _named(number: int, name: str | None) -> str:
+    return str(number) if name is None else f"{number} ({printable.token(name).strip()})"
 
 
 def _thumbnails(batch: BatchView, field: FieldView, row: int, count: int) -> tuple[Thumbnail, ...]:
-    images = field.array()
-    first = row - row % count
-    blamed = {offender.row for offender in batch.offenders}
-    return tuple(
-        Thumbnail(
-            index,
-            data_uri(images[index], CHOSEN_THUMBNAIL_SIDE if index == row else THUMBNAIL_SIDE),
-            ", ".join(value.text for value in _row_values(batch, index)),
-            index in blamed,
-        )
-        for index in range(first, min(first + count, len(images)))
-    )
+    images, first = field.array(), row - row % count
+
+    def thumbnail(index: int) -> Thumbnail:
+        side = CHOSEN_THUMBNAIL_SIDE if index == row else THUMBNAIL_SIDE
+        notes = [value.text for value in _row_values(batch, index)]
+        notes += ["NaN or infinite"] if index in field.non_finite_rows else []
+        source = data_uri(images[index], side) if index < len(images) else None
+        return Thumbnail(index, source, ", ".join(notes), bool(blamed_in(batch, index)))
+
+    return tuple(map(thumbnail, range(first, min(first + count, field.shape[0]))))

@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hfdoctor_nb.exhibits import BatchView, FieldView
+from hfdoctor_nb.exhibits import BatchView, FieldView, PackedText
 from hfdoctor_nb.render import byte_pieces, printable, wording
-from hfdoctor_nb.render.batch.lanes import Lanes, grid, holds_tokens, roles
+from hfdoctor_nb.render.batch.lanes import Lanes, grid, holds_tokens
+from hfdoctor_nb.render.batch.marks import blamed_in
+from hfdoctor_nb.render.batch.roles import roles
 
 MAX_PARTS = 6
 MIN_FOLDED_RUN = 8
@@ -22,6 +24,7 @@ ROLE_NAMES = {
     "special": "special",
     "unknown": "unknown",
 }
+ROLE_TAGS = {"offending": "mark", "trained": "u", "ignored": "s"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,12 @@ class Cell:
     values: tuple[str, ...]  # one for each of the stretch's headings
     roles: tuple[str, ...]
     repeats: int = 1
+    begins: str = ""  # the name of the packed text that begins here, or goes on from before the stretch
+
+    @property
+    def tag(self) -> str:
+        """It tells the main roles apart where the stylesheet is stripped, as in an untrusted notebook."""
+        return next((tag for role, tag in ROLE_TAGS.items() if role in self.roles), "span")
 
     @property
     def role_names(self) -> str:
@@ -57,8 +66,9 @@ class Stretch:
         return printable.direction(cell.text for cell in self.cells)
 
     def legend(self) -> list[tuple[str, str, str]]:
-        """Each role that the row has, with its name and count."""
-        return [(role, ROLE_NAMES[role], f"{total:,}") for role, total in self.totals.items()]
+        """Each role that the row has, with its tag, and its count and name."""
+        totals = self.totals.items()
+        return [(role, ROLE_TAGS.get(role, "span"), f"{total:,} {ROLE_NAMES[role]}") for role, total in totals]
 
     def tip(self, cell: Cell) -> str:
         last = cell.position + cell.repeats - 1
@@ -68,7 +78,7 @@ class Stretch:
 
     def folded_cells(self) -> Iterator[Cell]:
         """The cells, with a long run of padding as its first cell and one more for the rest."""
-        for _, group in itertools.groupby(self.cells, lambda cell: (cell.values, cell.roles)):
+        for _, group in itertools.groupby(self.cells, lambda cell: (cell.values, cell.roles, cell.begins)):
             run = list(group)
             if len(run) >= MIN_FOLDED_RUN and "padding" in run[0].roles:
                 run = [run[0], replace(run[1], repeats=len(run) - 1)]
@@ -93,6 +103,7 @@ def stretch_of(batch: BatchView, lanes: Lanes, row: int, start: int, size: int) 
     under = _under_lane(batch, lanes, values)
     texts = _texts(batch, lanes.top, values[lanes.top.name])
     texts_under = [] if under is None else _texts(batch, under, values[under.name])
+    beginnings = _beginnings(batch, row, start, stop) if lanes.top.name == "input_ids" else {}
 
     def cell(offset: int) -> Cell:
         return Cell(
@@ -101,6 +112,7 @@ def stretch_of(batch: BatchView, lanes: Lanes, row: int, start: int, size: int) 
             texts_under[offset] if texts_under else "",
             tuple(_plain(stretch[offset]) for stretch in values.values()),
             tuple(role for role in ROLE_NAMES if where[role][start + offset]),
+            begins=beginnings.get(start + offset, ""),
         )
 
     return Stretch(
@@ -109,11 +121,30 @@ def stretch_of(batch: BatchView, lanes: Lanes, row: int, start: int, size: int) 
         lanes.length,
         lanes.top.name,
         None if under is None else under.name,
-        under is not None and {offender.field for offender in batch.offenders if offender.row == row} == {under.name},
+        under is not None and set(blamed_in(batch, row)) == {under.name},
         tuple(_heading(field, lanes) for field in lanes.fields),
         tuple(map(cell, range(stop - start))),
         {role: int(where[role].sum()) for role in ROLE_NAMES if where[role].any()},
     )
+
+
+def packed_name(batch: BatchView, text: PackedText) -> str:
+    if text.dataset_row is not None:
+        return f"{printable.line(batch.split or 'dataset', 40)} row {text.dataset_row}"
+    return f"text {sum(other.row == text.row and other.start <= text.start for other in batch.packed)} of this row"
+
+
+def packed_between(batch: BatchView, row: int, start: int, stop: int) -> list[PackedText]:
+    """Those of which a part lies there."""
+    own = [text for text in batch.packed if text.row == row and text.start < stop]
+    return own[max(0, sum(text.start <= start for text in own) - 1) :]
+
+
+def _beginnings(batch: BatchView, row: int, start: int, stop: int) -> dict[int, str]:
+    return {
+        max(text.start, start): packed_name(batch, text) + (", continued" if text.start < start else "")
+        for text in packed_between(batch, row, start, stop)
+    }
 
 
 def _texts(batch: BatchView, field: FieldView, values: list) -> list[str]:

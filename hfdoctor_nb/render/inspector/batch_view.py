@@ -9,9 +9,10 @@ from ipywidgets import Widget
 from hfdoctor_nb.exhibits import BatchView
 from hfdoctor_nb.findings import ReportData
 from hfdoctor_nb.render.actions import Actions
-from hfdoctor_nb.render.batch.lanes import drawable_fields, row_count, stops
+from hfdoctor_nb.render.batch.lanes import drawable_fields, row_count
+from hfdoctor_nb.render.batch.marks import stops
 from hfdoctor_nb.render.batch.picture import cursor_at, dataset_row_name, picture_of
-from hfdoctor_nb.render.batch.stretch import Stretch
+from hfdoctor_nb.render.batch.stretch import Stretch, start_around
 from hfdoctor_nb.render.inspector.controls import Controls, set_visible
 from hfdoctor_nb.render.templating import render
 
@@ -29,10 +30,11 @@ class BatchBrowser:
         self._batches = list(report.batches)
         self._splits = _split_names(report)
         self._stretch: Stretch | None = None
+        self._looked_up: tuple[str, int] | None = None  # the dataset row that is shown, if one is
 
         self._batch_choice = controls.dropdown("Batch", [], self._open_batch)
         self._field_choice = controls.dropdown("Field", [], self._open_field)
-        self._form_choice = controls.dropdown("As", ["tokens", "a table"], lambda _: self._open_row(self._cursor.row))
+        self._form_choice = controls.dropdown("As", ["tokens", "a table"], lambda _: self._change_form())
         self._row_choice = controls.dropdown("", [], lambda index: self._open_row(self._row_choices[index]))
         self._rows = controls.group(
             controls.button("‹", lambda: self._step_row(-1), tip="Previous row"),
@@ -66,20 +68,23 @@ class BatchBrowser:
         if self._dataset_row is not None:
             self._batches = [*self._recorded, self._dataset_row(split, row)]
             self._open_batch(len(self._recorded))
+            self._looked_up = split, row
 
     def _lookup(self) -> list[Widget]:
         if self._dataset_row is None:
             return []
 
-        def look_up() -> None:
+        def look_up(again: bool = False) -> None:
             typed = number.value.strip().replace(",", "")
             if not typed.isdecimal():
                 raise ValueError("Type the number of a dataset row, counted from 0.")
-            self.open_dataset_row(self._splits[split.value], int(typed))
+            if again or (self._splits[split.value], int(typed)) != self._looked_up:
+                self.open_dataset_row(self._splits[split.value], int(typed))
 
-        split = self._controls.dropdown("Dataset", self._splits)
+        split = self._controls.dropdown("Dataset", self._splits, lambda _: look_up() if number.value else None)
         number = self._controls.text("", "row", lambda: look_up() if number.value else None, "hfd-short", live=False)
-        return [self._controls.group(split, number, self._controls.button("Go", look_up, tip="Open this dataset row"))]
+        go = self._controls.button("Go", lambda: look_up(again=True), tip="Open this dataset row")
+        return [self._controls.group(split, number, go)]
 
     @property
     def _size(self) -> int:
@@ -87,6 +92,7 @@ class BatchBrowser:
 
     def _open_batch(self, index: int) -> None:
         self._batch: BatchView = self._batches[index]
+        self._looked_up = None
         self._fields = [field.name for field in drawable_fields(self._batch)]
         self._stops, self._stop = stops(self._batch), 0
         self._blamed_rows = {stop.row for stop in self._stops}
@@ -97,6 +103,17 @@ class BatchBrowser:
     def _open_field(self, index: int) -> None:
         start = self._stretch.start if self._stretch else None
         self._cursor = replace(self._cursor, field=self._fields[index], start=start)
+        self._draw()
+
+    def _change_form(self) -> None:
+        """The offender stays in sight if there is one, and otherwise the first position."""
+        if (stretch := self._stretch) is not None:
+            stop = self._stops[self._stop] if self._stops else None
+            at_fault = [cell.position for cell in stretch.cells if "offending" in cell.roles]
+            current = stop.position if stop and stop.row == self._cursor.row and stop.position in at_fault else None
+            place = next(iter(at_fault), None) if current is None else current
+            start = stretch.start if place is None else start_around(place, stretch.length, self._size)
+            self._cursor = replace(self._cursor, start=start)
         self._draw()
 
     def _open_row(self, row: int) -> None:

@@ -14,7 +14,7 @@ def configs_view(controls: Controls, configs: Configs) -> Widget:
         query = box.value.strip().casefold()
         matching = _matching(configs, query)
         if matching.sections:
-            listing.value = str(render("configs", "sections", matching, unfolded=bool(query)))
+            listing.value = str(render("configs", "sections", matching, query, whole=True))
         else:
             listing.value = str(render("inspector", "quiet", "No name or value contains that."))
 
@@ -27,9 +27,18 @@ def configs_view(controls: Controls, configs: Configs) -> Widget:
     return controls.column(parts)
 
 
+def _names(title: str) -> str:
+    """A section is found as it is headed, and as Python spells it."""
+    return f"{title} {title.replace(' ', '_')}".casefold()
+
+
 def _matching(configs: Configs, query: str) -> Configs:
     sections = {
-        title: {name: value for name, value in entries.items() if query in f"{name} = {value}".casefold()}
+        title: {
+            name: value
+            for name, value in entries.items()
+            if query in f"{name} = {value}".casefold() or query in _names(title)
+        }
         for title, entries in configs.sections.items()
     }
     return Configs(sections={title: entries for title, entries in sections.items() if entries})

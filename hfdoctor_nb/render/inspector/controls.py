@@ -66,6 +66,10 @@ class Controls:
         """A box that reports each keystroke if `live`, and otherwise its value on Enter."""
         text = self._make(ipywidgets.Text, classes, description=label, placeholder=placeholder, continuous_update=live)
         text.observe(lambda _: self._respond(on_change), "value")
+        if not live:  # Enter on the same value changes nothing, and comes only as this message.
+            text.on_msg(
+                lambda _, content, buffers: self._respond(on_change) if content.get("event") == "submit" else None
+            )
         return text
 
     def close(self) -> None:

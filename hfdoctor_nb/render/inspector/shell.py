@@ -7,17 +7,17 @@ from collections.abc import Callable
 
 from ipywidgets import Widget
 
+from hfdoctor_nb.exhibits import RunView
 from hfdoctor_nb.findings import ReportData
 from hfdoctor_nb.render.actions import Actions
 from hfdoctor_nb.render.html import run_html
 from hfdoctor_nb.render.inspector.batch_view import BatchBrowser
 from hfdoctor_nb.render.inspector.configs_view import configs_view
 from hfdoctor_nb.render.inspector.controls import Controls, set_class
-from hfdoctor_nb.render.inspector.data_view import data_view
+from hfdoctor_nb.render.inspector.data_view import DataView
 from hfdoctor_nb.render.inspector.diagnosis_view import diagnosis_view
 from hfdoctor_nb.render.inspector.fix_cards import FixCards
 from hfdoctor_nb.render.inspector.fixes_view import fixes_view
-from hfdoctor_nb.render.table import rows_at_fault
 from hfdoctor_nb.render.templating import render
 
 
@@ -49,14 +49,14 @@ class Inspector:
         controls, report, actions = self._controls, self._report, self._actions
         cards = FixCards(controls, actions)
         views: dict[str, Callable[[], Widget]] = {"Diagnosis": lambda: diagnosis_view(controls, report, cards)}
-        has_data = bool(report.splits or rows_at_fault(report))
+        has_data = bool(report.splits) or any(finding.rows_at_fault for finding in report.findings)
         if report.batches or (has_data and actions.dataset_row):
             views["Batch"] = lambda: self._browser.widget
         if report.configs.settings or report.configs.sections:
             views["Configs"] = lambda: configs_view(controls, report.configs)
         if has_data:
-            views["Data"] = lambda: data_view(controls, report, actions, self._open_dataset_row)
-        if report.run.points or report.run.events:
+            views["Data"] = lambda: self._data.widget
+        if report.run != RunView():
             views["Run"] = lambda: controls.html(run_html(report))
         views["Fixes"] = lambda: fixes_view(controls, report, actions, cards)
         return views
@@ -65,9 +65,15 @@ class Inspector:
     def _browser(self) -> BatchBrowser:
         return BatchBrowser(self._controls, self._report, self._actions)
 
+    @functools.cached_property
+    def _data(self) -> DataView:
+        return DataView(self._controls, self._report, self._actions, self._open_dataset_row)
+
     def _open(self, name: str) -> None:
         if name not in self._views:
             self._views[name] = self._builders[name]()
+        elif name == "Data":
+            self._data.draw()  # A fix may have changed the data meanwhile.
         self._body.children = (self._views[name],)
         for tab_name, tab in self._tabs.items():
             set_class(tab, "hfd-current", tab_name == name)
@@ -75,3 +81,5 @@ class Inspector:
     def _open_dataset_row(self, split: str, row: int) -> None:
         self._browser.open_dataset_row(split, row)
         self._open("Batch")
+        # The button that had the focus has left the page.
+        self._controls.alert.value = str(render("inspector", "focus_on_tab", list(self._tabs).index("Batch")))

@@ -15,7 +15,6 @@
 `image.convert("RGB")`, resize to both a height and a width, or pad in a collator.
 """
 
-import time
 from collections import defaultdict
 
 from hfdoctor_nb.evidence.error_kinds import SHAPE_MISMATCH, UNCOLLATABLE
@@ -23,6 +22,8 @@ from hfdoctor_nb.rules.kit import Claim, Evidence, RaisedError, Reader, Sketch, 
 from hfdoctor_nb.rules.odd_rows import rows_of
 from hfdoctor_nb.subject.splits import columns_of
 from hfdoctor_nb.wording import listing
+
+TIME_SHARE = 0.7
 
 Shape = tuple[int, ...]
 
@@ -36,7 +37,7 @@ def explain(evidence: Evidence, raised: RaisedError) -> Claim | None:
     column = next((name for name in rows[0] if len({_shape_of(row.get(name)) for row in rows} - {None}) > 1), None)
     if column is None:
         return None
-    by_shape, read = _rows_by_shape(reader, column, evidence.scan_seconds)
+    by_shape, read = _rows_by_shape(reader, column)
     for number, row in zip(sample.rows, rows, strict=True):
         by_shape[_shape_of(row.get(column)) or ()].update([number] if number >= read else [])
     usual, *others = sorted((shape for shape in by_shape if by_shape[shape]), key=lambda shape: -len(by_shape[shape]))
@@ -55,13 +56,11 @@ def _shape_of(value: object) -> Shape | None:
     return tuple(value.shape) if hasattr(value, "shape") else None
 
 
-def _rows_by_shape(reader: Reader, column: str, seconds: float) -> tuple[dict[Shape, set[int]], int]:
+def _rows_by_shape(reader: Reader, column: str) -> tuple[dict[Shape, set[int]], int]:
     found: dict[Shape, set[int]] = defaultdict(set)
-    started, read, step = time.monotonic(), 0, reader.split.batch_size
-    while read < (size := reader.split.size or 0) and time.monotonic() - started < seconds:
-        for example in reader.examples(range(read, min(read + step, size))):
-            found[_shape_of(columns_of(example).get(column)) or ()].add(read)
-            read += 1
+    read = 0
+    for read, example in enumerate(reader.in_order(TIME_SHARE), 1):
+        found[_shape_of(columns_of(example).get(column)) or ()].add(read - 1)
     return found, read
 
 

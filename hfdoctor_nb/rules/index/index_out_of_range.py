@@ -52,7 +52,8 @@ MOST_GROWTH = 4  # A table that must grow more than this many times is indexed b
 
 @Rule("index-out-of-range", explains=[REFUSED_VALUE], takes=lambda offence: True)
 def check(evidence: Evidence) -> Claims:
-    for offence in one_for_each(evidence.offences, lambda offence: offence.field):
+    both_sides = (replace(offence, is_two_sided=True) for offence in evidence.offences)
+    for offence in one_for_each(both_sides, lambda offence: offence.field):
         ids, is_table = (
             offence.trial.fields.get("input_ids"),
             isinstance(offence.module, nn.Embedding | nn.EmbeddingBag),

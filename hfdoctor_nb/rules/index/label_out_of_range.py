@@ -41,7 +41,7 @@ from hfdoctor_nb.fixes.remedy import Remedy
 from hfdoctor_nb.fixes.script import Action
 from hfdoctor_nb.rules import facts
 from hfdoctor_nb.rules.kit import Claim, Claims, Evidence, Offence, Proposal, Rule, Sketch, about, one_for_each, remedy
-from hfdoctor_nb.rules.mending import drop_offending_rows, in_batches
+from hfdoctor_nb.rules.mending import accepting, drop_offending_rows, in_batches
 from hfdoctor_nb.scan.reader import share
 from hfdoctor_nb.subject import limits, models
 from hfdoctor_nb.subject.tensors import IGNORE_INDEX
@@ -79,11 +79,10 @@ def check(evidence: Evidence) -> Claims:
 
 
 def _filter_code(evidence: Evidence, offence: Offence) -> str:
-    (low, high, _), split = offence.span, offence.trial.split
+    (low, high, _), split = offence.blamed_span, offence.trial.split
     dataset, key = naming.dataset(evidence.subject, split), offence.trial.key_of(offence.field or "")
-    test = (
-        f"{low} <= row[{key if key.isdigit() else repr(offence.own.place.column if offence.own else 'label')}] < {high}"
-    )
+    column = key if key.isdigit() else repr(offence.own.place.column if offence.own else "label")
+    test = accepting(f"row[{column}]", low, high)
     if split is None or split.is_arrow:
         return f"{dataset} = {dataset}.filter(lambda row: {test})"
     return f"{dataset} = [row for row in {dataset} if {test}]"
@@ -102,9 +101,10 @@ class _Labels:
 
     @cached_property
     def seen(self) -> list[int]:
-        """Every label in the data, or failing that in the batch."""
+        """Every label in the data, or failing that in the batch. Negative ones have a claim of their own."""
         found = set(self.offence.values.unique().tolist()).union(*map(self._counts_in, self.offence.affected))
-        return sorted(value + self.offence.shift for value in found - {self.offence.span[2], IGNORE_INDEX})
+        labels = sorted(value + self.offence.shift for value in found - {self.offence.span[2], IGNORE_INDEX})
+        return labels if self.offence.value < 0 else [label for label in labels if label >= 0]
 
     @property
     def classes(self) -> int:
@@ -245,7 +245,8 @@ class _Labels:
         doubt = f"{value} is as common as a class, so it may be one" if self._is_as_common_as_a_class(value) else ""
         drop = drop_offending_rows(self.evidence.subject, offence, title, doubt)
         skip = self._skip_rows(doubt) if drop is None or drop.effects.gap else None
-        return self._claim(f"some rows are labelled {value}", why, skip, drop or (None if skip else by_hand))
+        values = [label for label in self.seen if label < 0] if value < 0 else [value]
+        return self._claim(f"some rows are labelled {listing(values)}", why, skip, drop or (None if skip else by_hand))
 
     def _shifted_out(self) -> Claim:
         offence, title = self.offence, "the labels are shifted out of range"

@@ -33,6 +33,7 @@ from hfdoctor_nb.fixes.actions.truncation import Truncate
 from hfdoctor_nb.fixes.remedy import Remedy
 from hfdoctor_nb.rules.kit import Claim, Claims, Evidence, Offence, Proposal, Rule, Sketch, about, one_for_each, remedy
 from hfdoctor_nb.rules.mending import drop_offending_rows
+from hfdoctor_nb.scan.budget import OutOfTime
 from hfdoctor_nb.scan.reader import share
 from hfdoctor_nb.subject import models
 from hfdoctor_nb.subject.splits import columns_of
@@ -247,8 +248,10 @@ def _sparing(evidence: Evidence, offence: Offence, cut: Truncate) -> Truncate | 
     is_nested = any(reader.survey.columns[cut.keys[0]].depth > 1 for reader in cut.readers)
     if is_nested or any(affected.rows.count > MOST_ROWS_READ for affected in offence.with_rows):
         return None
-    examples = (affected.reader.examples(affected.rows.listed, False) for affected in offence.with_rows)
-    rows = [columns_of(row) for of_split in examples for row in of_split]
+    try:
+        rows = [columns_of(row) for reader, long in cut.rows.items() for row in reader.examples(long.listed, False)]
+    except OutOfTime:
+        return None
     texts = [list(row[cut.keys[0]])[: int(sum(row[cut.mask])) if cut.mask in row else None] for row in rows]
     if _masks_a_prompt(evidence, offence):
         prompts = ([label != IGNORE_INDEX for label in [*row.get("labels", ()), 0]].index(True) for row in rows)
@@ -284,9 +287,9 @@ def _truncation(evidence: Evidence, offence: Offence) -> Truncate | None:
     ]
     keys = list(dict.fromkeys(map(trial.key_of, [offence.field or "", *along])))
     mask = next((trial.key_of(name) for name in along if name.endswith("attention_mask")), None)
-    stored = [found.reader for found in offence.with_rows if found.place.in_dataset and found.place.column == keys[0]]
-    readers = stored if len(stored) == len(offence.with_rows) else []
-    return Truncate(keys, mask, capacity, _closing_length(evidence, offence, mask), readers)
+    are_stored = all(found.place.in_dataset and found.place.column == keys[0] for found in offence.with_rows)
+    rows = {found.reader: found.rows for found in offence.with_rows if are_stored}
+    return Truncate(keys, mask, capacity, _closing_length(evidence, offence, mask), rows)
 
 
 def _closing_length(evidence: Evidence, offence: Offence, mask: str | None) -> int:

@@ -42,10 +42,14 @@ def _in_use(evidence: Evidence) -> Claims:
 
 
 def _between_splits(evidence: Evidence) -> Claims:
-    if (data := facts.profiled_training_data(evidence)) is None or len((train := data[1]).sample) < FEWEST_ROWS:
+    if (data := facts.profiled_training_data(evidence)) is None:
         return
     for reader, profile in facts.profiled_held_out(evidence):
-        if len(profile.sample) < FEWEST_ROWS // 2 or profile.main != train.main:
+        if (
+            len((train := data[1]).sample) < FEWEST_ROWS
+            or len(profile.sample) < FEWEST_ROWS // 2
+            or profile.main != train.main
+        ):
             continue
         name, is_text = reader.split.name, train.is_tokens and train.main.endswith("input_ids")
         if is_text and (found := _other_tokens(train.sample, profile.sample, name)):

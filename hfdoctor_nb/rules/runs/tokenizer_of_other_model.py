@@ -4,7 +4,8 @@
 
 The model's name was changed and the tokenizer's was not, or one is cased and the other uncased. Each id then stands for
 another word than in pretraining. The two vocabularies are compared if the checkpoint's is on this disk. Otherwise it is
-suspected when the model has many more tokens. A model whose embeddings were resized is left alone.
+suspected when the model has many more tokens. A model whose embeddings were resized is left alone. If hfdoctor
+did not see the model being loaded, it speaks only where the model has many more tokens.
 
 ## Example
 
@@ -19,10 +20,9 @@ Load both from one name, and tokenize again.
 from hfdoctor_nb.fixes import naming
 from hfdoctor_nb.rules.kit import Claim, Claims, Evidence, Rule, Sketch
 from hfdoctor_nb.subject import checkpoints, models
+from hfdoctor_nb.subject.limits import MOST_SPARE_ROWS
 from hfdoctor_nb.subject.tokenizers import token_of
 from hfdoctor_nb.wording import quote
-
-MOST_SPARE_ROWS = 4096  # Tables are padded to a round size, and some keep room for further tokens.
 
 
 @Rule("tokenizer-of-other-model")
@@ -33,7 +33,8 @@ def check(evidence: Evidence) -> Claims:
         return
     rows, trial = models.rows_of(table), next(iter(evidence.trials), None)
     was_loaded = "checkpoint" in evidence.activity.sources.values()
-    if not was_loaded or evidence.subject.tokenizer_is_a_guess or rows != checkpoints.saved_vocabulary_size(model):
+    may_be_loaded = was_loaded or (not evidence.activity.sources and checkpoints.has_local_weights(str(checkpoint)))
+    if not may_be_loaded or evidence.subject.tokenizer_is_a_guess or rows != checkpoints.saved_vocabulary_size(model):
         return
     if (
         trial is None
@@ -43,6 +44,8 @@ def check(evidence: Evidence) -> Claims:
         return
     used, vocabulary = ids.unique().tolist(), checkpoints.saved_vocabulary(model)
     others = [number for number in used if vocabulary and vocabulary.get(number) != token_of(tokenizer, number)]
+    if not was_loaded and rows - len(tokenizer) <= MOST_SPARE_ROWS:
+        return  # It may be a new model with the checkpoint's config, and a tokenizer that was trained to that size.
     if 2 * len(others) > len(used):
         found = (
             f"{len(others):,} of the {len(used):,} ids in a batch mean another token to `{checkpoint}`. Id "
@@ -60,5 +63,5 @@ def check(evidence: Evidence) -> Claims:
         [found],
         [by_hand],
         "warning",
-        "observed" if vocabulary else "suspected",
+        "observed" if vocabulary and was_loaded else "suspected",
     )

@@ -14,12 +14,14 @@ takes None.
 Drop those rows, or fill them in.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from hfdoctor_nb.errors import one_line
 from hfdoctor_nb.evidence.error_kinds import UNCOLLATABLE, ErrorKind
+from hfdoctor_nb.evidence.places import by_split
 from hfdoctor_nb.fixes import naming
 from hfdoctor_nb.fixes.actions.datasets import Drop, Keep
 from hfdoctor_nb.fixes.remedy import Remedy
@@ -30,7 +32,6 @@ from hfdoctor_nb.rules.kit import Claim, Claims, Evidence, Location, Reader, Rul
 from hfdoctor_nb.rules.mending import drop_rows
 from hfdoctor_nb.rules.odd_rows import rows_of
 from hfdoctor_nb.scan.reader import Sample, share
-from hfdoctor_nb.scan.survey import Rows
 from hfdoctor_nb.subject.reach import refuse_if_it_saves
 from hfdoctor_nb.subject.splits import Split, is_arrow
 from hfdoctor_nb.wording import count
@@ -61,7 +62,7 @@ def check(evidence: Evidence) -> Claims:
                 drops = [
                     Drop(other, other.survey.columns[column].missing, _keep(column, summary.depth)) for other in others
                 ]
-                yield _claim(reader, column, summary.missing, drop_rows(evidence.subject, _TITLE, drops, _LASTING))
+                yield _claim(reader, column, drops, drop_rows(evidence.subject, _TITLE, drops, _LASTING))
                 return
     if evidence.incident is not None and evidence.failed_with(NOT_TEXT, NONE_AS_VALUE):
         yield from _while_tokenizing(evidence, evidence.incident.nearby)
@@ -77,10 +78,11 @@ def _keep(column: str, depth: int) -> Keep:
     return Keep(column, "{0} is not None and None not in {0}" if depth else "{0} is not None and {0} == {0}")
 
 
-def _claim(reader: Reader, column: str, rows: Rows, live: Remedy | None, harm: Harm | None = None) -> Claim:
+def _claim(reader: Reader, column: str, drops: list[Drop], live: Remedy | None, harm: Harm | None = None) -> Claim:
+    rows = reader.survey.columns[column].missing
     found = f"`{column}` is None in {share(reader, rows)}."
     by_hand = Sketch("Drop those rows", f"frame = frame.dropna(subset=[{column!r}])")
-    at = Spot(rows_location(reader, column, rows))
+    at = Spot(replace(rows_location(reader, column, rows), by_split=by_split(drop[:2] for drop in drops)))
     return Claim(f"`{column}` has missing values", [found, _WHY], [live or by_hand], at=at, harm=harm)
 
 
@@ -95,7 +97,7 @@ def _while_tokenizing(evidence: Evidence, nearby: list[Any]) -> Claims:
         for column in sorted(gaps, key=lambda name: name not in read)[:1]:
             name, drop = naming.of(evidence.subject, dataset, "dataset"), Drop(reader, gaps[column], _keep(column, 0))
             live = drop_rows(evidence.subject, _TITLE, [drop], _LASTING) if name.exists else None
-            yield _claim(reader, column, gaps[column], live, _failure_of_map(evidence, name))
+            yield _claim(reader, column, [drop], live, _failure_of_map(evidence, name))
         return
     lists = (
         value for value in nearby if isinstance(value, list) and any(isinstance(item, str) for item in value[:100])

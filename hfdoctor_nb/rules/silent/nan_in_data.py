@@ -16,9 +16,10 @@ Drop those rows or fill them in, and load the model afresh if it has trained on 
 
 import functools
 
-import numpy as np
+import torch
 
 from hfdoctor_nb.evidence.error_kinds import REFUSED_VALUE
+from hfdoctor_nb.evidence.places import by_split
 from hfdoctor_nb.exhibits import Offender
 from hfdoctor_nb.fixes.actions.datasets import Drop, Keep
 from hfdoctor_nb.rules.kit import Claim, Claims, Evidence, Offence, Reader, Rule, Sketch, Spot, Trial, place_in
@@ -26,7 +27,7 @@ from hfdoctor_nb.rules.mending import drop_rows
 from hfdoctor_nb.scan.reader import Place, share
 from hfdoctor_nb.scan.survey import Rows
 from hfdoctor_nb.subject.limits import is_mask
-from hfdoctor_nb.subject.tensors import first_index, is_float
+from hfdoctor_nb.subject.tensors import Spec, extent_of
 from hfdoctor_nb.subject.weights import first_nan_parameter
 
 
@@ -38,11 +39,9 @@ def _is_nan(offence: Offence) -> bool:
 def check(evidence: Evidence) -> Claims:
     for trial in evidence.trials:
         for field, values in trial.fields.items():
-            index = (
-                first_index(~values.isfinite()) if is_float(values) and values.dim() and not is_mask(field) else None
-            )
-            if index is not None and _reaches_the_loss(trial, field):
-                yield _claim(evidence, trial, field, index)
+            has_rows = values.dtype.is_floating_point and values.shape and not is_mask(field)
+            if has_rows and (rows := extent_of(values).non_finite_rows) and _reaches_the_loss(trial, field):
+                yield _claim(evidence, trial, field, rows)
                 return
 
 
@@ -58,18 +57,21 @@ def _reaches_the_loss(trial: Trial, field: str) -> bool:
 
 
 def _rows(reader: Reader, place: Place) -> Rows:
-    return reader.rows_where(
-        place, lambda chunk: (column := chunk.columns[place.column]).rows_holding(~np.isfinite(column.values))
-    )
+    summary = reader.survey_of(place.source).columns.get(place.column)
+    return Rows() if summary is None else summary.non_finite
 
 
-def _claim(evidence: Evidence, trial: Trial, field: str, index: tuple[int, ...]) -> Claim:
+def _kind_of(values: torch.Tensor | Spec, row: int) -> str:
+    return "NaN or infinite" if isinstance(values, Spec) else "NaN" if values[row].isnan().any() else "infinite"
+
+
+def _claim(evidence: Evidence, trial: Trial, field: str, batch_rows: tuple[int, ...]) -> Claim:
     places = [
         (reader, place) for reader in evidence.readers if (place := reader.place_of(trial.key_of(field))) is not None
     ]
     found = [(reader, place, rows) for reader, place in places if (rows := _rows(reader, place))]
     own = next(((reader, rows) for reader, _, rows in found if reader.split is trial.split), None)
-    value = "NaN" if trial.fields[field][index].isnan() else "infinite"
+    value = _kind_of(trial.fields[field], batch_rows[0])
     asserts = any(check.nan_field == field for check in trial.outcome.probabilities) or bool(trial.outcome.refusals)
     spreads = "One such row makes the loss NaN, and then every weight. The Trainer logs that loss as 0."
     effect = "It reaches `BCELoss`, which refuses it." if asserts else spreads
@@ -91,8 +93,9 @@ def _claim(evidence: Evidence, trial: Trial, field: str, index: tuple[int, ...])
         "Or fill them in" if live else "Drop or fill those values",
         f"frame[{field!r}] = frame[{field!r}].fillna(frame[{field!r}].median())",
     )
-    location = place_in(trial, field, index[0], None, own[1] if own else None)
-    offenders = (Offender(field, index[0]),)
+    splits = by_split((reader, rows) for reader, _, rows in found)
+    location = place_in(trial, field, batch_rows[0], None, own[1] if own else None, by_split=splits)
+    offenders = tuple(Offender(field, row) for row in batch_rows)
     at, harm = Spot(location, trial, offenders=offenders), functools.partial(_is_not_finite, trial.key_of(field))
     return Claim(f"`{field}` holds {value} values", paragraphs, [live, fill], at=at, harm=harm)
 

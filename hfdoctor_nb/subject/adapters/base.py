@@ -22,10 +22,10 @@ CopyOf = Callable[..., Any]  # It gives a replay's weightless copy of a module, 
 class RehearsalTools(NamedTuple):
     """What a rehearsal may ask for."""
 
-    batch_of: Callable[[range], tuple[list[Any], Any]]  # the rows with these numbers, and the batch made of them
+    batch_of: Callable[[range], tuple[list[Any], Any]]  # these rows, or if they are costly the first, and their batch
     # It calls a function with a weightless model, a batch and a `CopyOf`.
     weightless: Callable[[Callable[..., Any], Any], Any]
-    seconds: float
+    seconds: float  # that are left for reading
 
 
 class Rehearsal(NamedTuple):

@@ -16,11 +16,12 @@ from hfdoctor_nb.subject import models
 from hfdoctor_nb.subject.adapters.base import Rehearsal, RehearsalTools
 from hfdoctor_nb.subject.reach import is_users
 from hfdoctor_nb.subject.splits import Split
-from hfdoctor_nb.subject.tensors import IGNORE_INDEX, is_integer, leaves, replace
+from hfdoctor_nb.subject.tensors import IGNORE_INDEX, is_float, is_integer, leaves, replace
 
 MOST_VALUES = 1 << 24
 MOST_ROWS = 2048
-TIME_SHARE = 0.2  # of a scan's budget
+TIME_SHARE = 0.2
+MOST_FLOATS_KEPT = 1 << 10  # of a row's input
 
 
 def evaluation(trainer: Any, step: Callable[..., Any], split: Split, tools: RehearsalTools) -> Rehearsal:
@@ -36,7 +37,9 @@ def evaluation(trainer: Any, step: Callable[..., Any], split: Split, tools: Rehe
         raise CannotCheck("it is called for each batch")
     if any(not isinstance(part, torch.Tensor) for part in _parts(scores)):
         raise CannotCheck("the model returns more than tensors")
-    batches, rows = _batches(split, tools, functools.partial(_values_in_row, trainer, scores, first))
+    batches, rows = _batches(
+        split, tools, functools.partial(_values_in_row, trainer, scores, first), trainer.label_names
+    )
     predict = functools.partial(_scored, trainer, scores, first)
     if generates:
         predict = functools.partial(_generated, trainer)
@@ -48,21 +51,31 @@ def _parts(value: Any) -> list[Any]:
     return [part for item in value for part in _parts(item)] if isinstance(value, tuple | list) else [value]
 
 
-def _batches(split: Split, tools: RehearsalTools, values_in_row: Callable[[Any], int]) -> tuple[list[Any], int]:
+def _batches(
+    split: Split, tools: RehearsalTools, values_in_row: Callable[[Any], int], labels: list[str]
+) -> tuple[list[Any], int]:
     """As many as are cheap, and their number of rows. All are padded to the longest in the end."""
     size, batches, rows, widest, started = split.size or 0, [], 0, 1, time.monotonic()
     stride = split.batch_size * math.ceil(size / MOST_ROWS)  # Sorted data has some classes only at its end.
     for start in range(0, size, stride):
         numbers = range(start, min(start + split.batch_size, size))
-        widest = max(widest, values_in_row(batch := tools.batch_of(numbers)[1]))
+        examples, batch = tools.batch_of(numbers)
+        widest = max(widest, values_in_row(batch))
         if (room := MOST_VALUES // widest - rows) > 0:
-            batches.append(batch if room >= len(numbers) else tools.batch_of(numbers[:room])[1])
-            rows += len(numbers[:room])
+            examples, batch = (examples, batch) if room >= len(examples) else tools.batch_of(numbers[:room])
+            batches.append({name: value if name in labels else _hollow(value) for name, value in batch.items()})
+            rows += len(examples)
         if room <= len(numbers) or time.monotonic() - started > TIME_SHARE * tools.seconds:
             break
     if not batches:
         raise CannotCheck("one row of predictions is too large to stand in for")
     return batches, rows
+
+
+def _hollow(value: Any) -> Any:
+    """Of pictures and sounds only the shape is needed."""
+    is_large = is_float(value) and math.prod(value.shape[1:]) > MOST_FLOATS_KEPT
+    return value.new_zeros(()).expand(value.shape) if is_large else value
 
 
 def _values_in_row(trainer: Any, scores: Any, first: Any, batch: Any) -> int:
