@@ -173,7 +173,9 @@ def _dry_run(evidence: Evidence, sample: Sample) -> Trial | None:
         return None
     trial, reader = replays.of_program(evidence, program), evidence.reader_of(sample.split)
     if sample.is_cut_short and trial.outcome.error and not trial.outcome.refusals and reader is not None:
-        return _dry_run(evidence, reader.filled_up(sample))  # The code may count on the batch's size.
+        whole = reader.filled_up(sample)  # The code may count on the batch's size.
+        if whole.error is None:
+            return _dry_run(evidence, whole)
     return dataclasses.replace(trial, split=sample.split, rows=sample.rows, keys=loop.keys if loop is not None else {})
 
 

@@ -24,7 +24,8 @@ _OF_TOKENIZER = (
     "truncation_side",
     "vocab_size",
     "chat_template",
-    *(f"{role}{ending}" for role in SPECIAL_ROLES for ending in ("", "_id")),
+    *SPECIAL_ROLES,
+    *(f"{role}_id" for role in SPECIAL_ROLES),
 )
 # A config keeps these under private names, or works them out.
 _OF_CONFIG = {"num_labels": "num_labels", "model_type": "model_type", "attn_implementation": internals.ATTENTION_KERNEL}

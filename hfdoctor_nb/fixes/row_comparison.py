@@ -42,7 +42,8 @@ def read(subject: Subject, split: Split, rows: Sequence[int], budget: Budget) ->
     if sample.failed_in == "collator":  # Rows that cannot be stacked may still pass alone.
         sample = reader.sample(rows[:1])
     try:
-        stored = [columns_of(example) for example in reader.examples(rows, as_loaded=False)]
+        is_as_loaded = not split.is_arrow and len(sample.examples) == len(rows)
+        stored = list(map(columns_of, sample.examples if is_as_loaded else reader.examples(rows, as_loaded=False)))
     except OutOfTime:
         raise
     except Exception:
@@ -80,7 +81,7 @@ def _plain(value: Any) -> Any:
         array = value.detach().double().numpy() if isinstance(value, torch.Tensor) else np.asarray(value)
         if array.dtype.kind not in "biuf":
             return array.tolist()
-        array = np.nan_to_num(array.astype(float))
+        array = np.nan_to_num(array.astype(float), copy=False)
         return array.tolist() if array.size <= MOST_VALUES_LISTED else (array.shape, float(array.sum()))
     if isinstance(value, float):
         return float(np.nan_to_num(value))

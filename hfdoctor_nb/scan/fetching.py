@@ -16,7 +16,7 @@ from hfdoctor_nb.scan.budget import Budget, OutOfTime
 from hfdoctor_nb.subject.splits import Split
 
 SLOW_SECONDS = 0.005
-MOST_BYTES_KEPT = 24 << 20
+MOST_BYTES_KEPT = 16 << 20
 BYTES_OF_A_NUMBER = 32  # in a Python list
 
 

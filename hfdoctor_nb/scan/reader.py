@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from hfdoctor_nb.isolation.allocator import expect_blocks_of
 from hfdoctor_nb.scan.budget import Budget, OutOfTime
 from hfdoctor_nb.scan.chunks import Chunk, Column, Tallies
 from hfdoctor_nb.scan.fetching import Fetcher, size_of
@@ -24,9 +25,9 @@ from hfdoctor_nb.subject.splits import Split, columns_of
 from hfdoctor_nb.subject.tensors import Fields, fields_of, outside
 from hfdoctor_nb.wording import count
 
-PROBE_ROWS = 4
+PROBE_ROWS, PROBE_BYTES = 4, 2 << 20
 BATCH_SHARE, SKIM_SHARE = 0.25, 0.4
-MOST_BATCH_BYTES = 16 << 20
+MOST_BATCH_BYTES = 10 << 20
 FEWEST_ROWS = 2  # Many models refuse a batch of one.
 
 
@@ -131,40 +132,40 @@ class Reader:
 
     def sample(self, rows: Sequence[int], may_cut: bool = False) -> Sample:
         """With `may_cut`, of as many of the first of these rows as are cheap. Raises OutOfTime."""
-        sample = Sample(self.split, tuple(rows), [], failed_in="dataset")
         with reading(self.split), self.budget.share(BATCH_SHARE) as is_over:
             try:
-                sample.examples, sample.is_cut_short = self._some(rows, is_over if may_cut else None)
-                sample.rows, sample.failed_in = sample.rows[: len(sample.examples)], "collator"
-                self._collate(sample)
+                examples, is_cut_short = self._some(rows, is_over if may_cut else None)
             except OutOfTime:
                 raise
             except Exception as error:
-                sample.error, sample.exception = failure_of_row(error), error
-        return sample
+                return Sample(self.split, tuple(rows), [], None, failure_of_row(error), error, "dataset")
+            return self._batch_of(tuple(rows[: len(examples)]), examples, is_cut_short)
 
     def _some(self, rows: Sequence[int], is_over: Callable[[], bool] | None) -> tuple[list[Any], bool]:
         examples, size = [], 0
         for example in self._fetcher.each(rows, as_loaded=True):
             examples.append(only_on_host(example))
+            size += size_of(example)
+            expect_blocks_of(size // len(examples))
             if is_over is not None and len(examples) < len(rows):
-                size += size_of(example)
                 is_enough = len(examples) >= FEWEST_ROWS and (size > MOST_BATCH_BYTES or is_over())
                 if is_enough or self.budget.left <= 0:
                     return examples, True
         return examples, False
 
-    def _collate(self, sample: Sample) -> None:
-        sample.batch = only_on_host(self.split.collate(sample.examples)) if sample.examples else {}
-        sample.failed_in = None
+    def _batch_of(self, rows: tuple[int, ...], examples: list[Any], is_cut_short: bool = False) -> Sample:
+        sample = Sample(self.split, rows, examples, is_cut_short=is_cut_short)
+        with reading(self.split):
+            try:
+                sample.batch = only_on_host(self.split.collate(examples)) if examples else {}
+            except Exception as error:
+                sample.error, sample.exception, sample.failed_in = failure_of_row(error), error, "collator"
+        return sample
 
     def filled_up(self, sample: Sample) -> Sample:
         """One that was cut short, with its rows repeated until it is a whole batch."""
         size = self.split.batch_size
-        whole = Sample(self.split, (sample.rows * size)[:size], (sample.examples * size)[:size])
-        with reading(self.split):
-            self._collate(whole)
-        return whole
+        return self._batch_of((sample.rows * size)[:size], (sample.examples * size)[:size])
 
     @cached_property
     def first(self) -> Sample:
@@ -190,7 +191,13 @@ class Reader:
 
     @cached_property
     def _probes(self) -> list[Sample]:
-        return [self.sample([row]) for row in self.first.rows[:PROBE_ROWS]]
+        """Some of the first rows, each as a batch of its own."""
+        if not (first := self.first).examples:
+            return [self.sample([row]) for row in first.rows[:PROBE_ROWS]]
+        number = 1 if size_of(first.examples[:PROBE_ROWS]) > PROBE_BYTES else PROBE_ROWS
+        return [
+            self._batch_of((row,), [example]) for row, example in zip(first.rows[:number], first.examples, strict=False)
+        ]
 
     def _stored_column(self, field: str) -> str | None:
         """The column that the collator passes on as this field, padding apart."""

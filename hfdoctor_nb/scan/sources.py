@@ -122,15 +122,21 @@ def _batches_of(table: Any) -> Iterator[tuple[Any, bool]]:
 
 
 class _Cache:
-    """The chunks of one pass. When it is full, it gives up its largest column."""
+    """The chunks of one pass. When it is full, it gives up its largest column. Floats that will not fit go at once."""
 
-    def __init__(self) -> None:
+    def __init__(self, rows_in_all: int | None) -> None:
+        self._rows_in_all = rows_in_all or 0
         self.chunks: list[Chunk] = []
         self.reaches_end = False
         self._sizes: dict[str, int] = {}
         self._given_up: set[str] = set()
 
     def add(self, chunk: Chunk) -> None:
+        for name, column in chunk.columns.items() if not self.chunks else ():
+            if column.kind == "float" and column.values.nbytes * self._rows_in_all > MOST_BYTES_CACHED * len(
+                chunk.rows
+            ):
+                self._given_up.add(name)
         kept = {name: column for name, column in chunk.columns.items() if name not in self._given_up}
         self.chunks.append(Chunk(chunk.rows, kept))
         for name, column in kept.items():
@@ -164,7 +170,7 @@ class RowSource(Source):
             self.rows_read, self.complete = sum(len(chunk.rows) for chunk in cache.chunks), cache.reaches_end
             yield from cache.chunks
             return
-        fresh = _Cache()
+        fresh = _Cache(self.split.size)
         for chunk in super().chunks(columns, share):
             if cache is None:
                 fresh.add(chunk)

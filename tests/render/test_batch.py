@@ -120,7 +120,9 @@ def test_a_thumbnail_is_a_png_of_the_stored_pixels():
         ("0 (cat)", False),
         ("1 (dog)", False),
         ("3", True),
+        ("1 (dog)", False),
     ]
+    assert picture.thumbnails[3].source is None
     png = base64.b64decode(picture.thumbnails[2].source.partition(",")[2])
     assert np.array_equal(Image.open(io.BytesIO(png)), batch.fields[0].array()[2])
 

@@ -80,7 +80,9 @@ def test_any_dataset_row_can_be_opened_and_a_bad_number_is_explained(inspector):
 def test_the_configs_can_be_filtered(inspector):
     inspector.click("Configs")
     inspector.type("a name or a value, such as pad", "LEARNING")
-    assert [each.text.strip() for each in inspector.page.select("details[open] .hfd-entries")] == ["learning_rate = 5e-05"]
+    assert [each.text.strip() for each in inspector.page.select("details[open] .hfd-entries")] == [
+        "learning_rate = 5e-05"
+    ]
     inspector.type("a name or a value, such as pad", "no such thing")
     assert "No name or value contains that." in inspector.text
 
@@ -99,7 +101,11 @@ def test_a_row_at_fault_leads_from_the_data_to_its_tokens(inspector):
 def test_the_run_marks_its_restart_and_failure(inspector):
     inspector.click("Run")
     assert "Step 60, epoch 1.5" in inspector.text
-    assert [mark["class"] for mark in inspector.page.svg.select("g:not(.reading)")] == [["restart"], ["nan"], ["failure"]]
+    assert [mark["class"] for mark in inspector.page.svg.select("g:not(.reading)")] == [
+        ["restart"],
+        ["nan"],
+        ["failure"],
+    ]
 
 
 def test_a_fix_shows_progress_and_is_applied_once_however_often_it_is_clicked(inspector):

@@ -12,9 +12,9 @@ from hfdoctor_nb.render.templating import render
 def configs_view(controls: Controls, configs: Configs) -> Widget:
     def draw() -> None:
         query = box.value.strip().casefold()
-        matching = _matching(configs, query)
-        if matching.sections:
-            listing.value = str(render("configs", "sections", matching, query, whole=True))
+        found = matching(configs, query)
+        if found.sections:
+            listing.value = str(render("configs", "sections", found, query, whole=True))
         else:
             listing.value = str(render("inspector", "quiet", "No name or value contains that."))
 
@@ -32,7 +32,7 @@ def _names(title: str) -> str:
     return f"{title} {title.replace(' ', '_')}".casefold()
 
 
-def _matching(configs: Configs, query: str) -> Configs:
+def matching(configs: Configs, query: str) -> Configs:
     sections = {
         title: {
             name: value
