@@ -102,10 +102,12 @@ class Lab:
 
     @contextmanager
     def notebook(
-        self, cells: Sequence[str], width: int = 1200, height: int = 1400, scale: int = 1
+        self, cells: Sequence[str], width: int = 1200, height: int = 1400, scale: int = 1, outputs: Sequence[dict] = ()
     ) -> Iterator[Notebook]:
+        """`outputs` are put under the first cell. Nothing signs them, so the notebook is untrusted."""
         name = secrets.token_hex(4)
         document = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
+        document.cells[0].outputs = nbformat.from_dict(list(outputs))
         document.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
         nbformat.write(document, self._folder / f"{name}.ipynb")
         context = self._browser.new_context(viewport={"width": width, "height": height}, device_scale_factor=scale)
@@ -129,7 +131,13 @@ def running_lab(folder: Path) -> Iterator[Lab]:
     sync_api.expect.set_options(timeout=PATIENCE_SECONDS * 1000)
     token = secrets.token_hex(16)
     with _server(folder, token) as url, sync_api.sync_playwright() as playwright:
-        yield Lab(playwright.chromium.launch(executable_path=shutil.which("chromium")), folder, url, token)
+        yield Lab(_browser(playwright), folder, url, token)
+
+
+def _browser(playwright):
+    if firefox := os.environ.get("HFDOCTOR_FIREFOX"):  # That channel drives an ordinary build.
+        return playwright.firefox.launch(channel="moz-firefox", executable_path=firefox)
+    return playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @contextmanager
@@ -141,7 +149,8 @@ def _server(folder: Path, token: str) -> Iterator[str]:
     homes = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
     environment = os.environ | {name: str(folder / name.lower()) for name in homes}
     environment |= {"JUPYTER_TOKEN": token, "PYTHONPATH": str(REPOSITORY)}
-    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--expose-app-in-browser"]
+    python = os.environ.get("HFDOCTOR_LAB_PYTHON", sys.executable)
+    command = [python, "-m", "jupyterlab", "--no-browser", "--allow-root", "--expose-app-in-browser"]
     command += ["--ip=127.0.0.1", "--port=0", "--LabApp.extension_manager=readonly"]
     log = folder / "server.log"
     with (

@@ -1,5 +1,7 @@
 """Real Trainers for the views to show, and ways to read a view as a user does."""
 
+import itertools
+
 import torch
 import transformers
 from bs4 import BeautifulSoup
@@ -21,10 +23,10 @@ def classifying(train, held_out=None, classes=3):
     return tiny.trainer(model, labelled(train), eval_dataset=held_out and labelled(held_out))
 
 
-def on_tokens(rows, **settings):
+def on_tokens(rows, model=None, **settings):
     data = {"input_ids": rows, "attention_mask": [[1] * len(row) for row in rows]}
     return tiny.trainer(
-        tiny.classifier(), Dataset.from_dict({**data, "label": [n % 2 for n in range(len(rows))]}), **settings
+        model or tiny.classifier(), Dataset.from_dict({**data, "label": [n % 2 for n in range(len(rows))]}), **settings
     )
 
 
@@ -79,6 +81,19 @@ def on_images(pixels, labels=None, batch_size=16):
     )
     rows = [{"pixel_values": image, "labels": (labels or {}).get(row, row % 2)} for row, image in enumerate(pixels)]
     return transformers.Trainer(model, tiny.arguments(per_device_train_batch_size=batch_size), train_dataset=rows)
+
+
+def restarting():
+    """Its sixth step runs out of memory, once."""
+    model, calls = tiny.classifier(), itertools.count(1)
+
+    def small_gpu(module, args):
+        if module.training and next(calls) == 6:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    model.register_forward_pre_hook(small_gpu)
+    often = {"logging_steps": 1, "eval_strategy": "steps", "eval_steps": 4}
+    return tiny.trainer(model, tiny.dataset(48), eval_dataset=tiny.dataset(8), auto_find_batch_size=True, **often)
 
 
 def picture(batch, row=0, field="input_ids"):
