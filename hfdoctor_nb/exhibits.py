@@ -87,6 +87,7 @@ class BatchView:
     special_ids: tuple[int, ...] = ()
     ignore_index: int = -100
     pad_ends_text: bool = False  # whether the pad token is also one that ends a text
+    skips_first_label: bool = False  # as a causal model's loss does, since nothing predicts it
     bounds: tuple[Bound, ...] = ()
     packed: tuple[PackedText, ...] = ()
 
@@ -119,6 +120,7 @@ class Histogram:
     counts: tuple[int, ...]
     limit: int | None = None  # the smallest value that is too large
     lowest: int = 0  # the smallest that is allowed, if there is a limit
+    without_padding: bool = False
 
 
 @dataclass(frozen=True)

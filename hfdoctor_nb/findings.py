@@ -18,14 +18,15 @@ Trigger = Literal["error", "guard", "examination", "run", "log"]
 
 @dataclass(frozen=True)
 class RowsAtFault:
-    """Those of one split. The last three are empty, or have an entry for each row."""
+    """Those of one split. `positions`, `values` and `counts` are empty, or have an entry for each row."""
 
     split: str
     rows: tuple[int, ...]  # up to MAX_ROWS_LISTED
     total: int
     positions: tuple[int | None, ...] = ()  # of the row's first offender, as the dataset holds the row
-    values: tuple[int | None, ...] = ()  # None in a row that is too long
+    values: tuple[int | float | None, ...] = ()  # None in a row that is too long
     counts: tuple[int, ...] = ()  # of its offenders
+    column: str | None = None  # the one that holds them, if the batch's field is only made from it
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Location:
     dataset_row: int | None = None  # the row that stands at `batch_row`
     step: int | None = None  # counted from 1
     rank: int | None = None  # in a run of several processes
-    by_split: tuple[RowsAtFault, ...] = ()  # every split that has the fault, where all were searched
+    by_split: tuple[RowsAtFault, ...] = ()  # of every split that was searched
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ class Finding:
         listed = at.dataset_rows or (() if at.dataset_row is None else (at.dataset_row,))
         own = RowsAtFault(name, listed, max(at.rows_at_fault or 0, len(listed)))
         is_known = not listed or any(rows.split == name for rows in at.by_split)
-        return at.by_split if is_known else (own, *at.by_split)
+        return tuple(rows for rows in (at.by_split if is_known else (own, *at.by_split)) if rows.rows)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import torch
 from hfdoctor_nb.evidence.places import by_split, excerpt_of, place_in
 from hfdoctor_nb.evidence.trial import Trial
 from hfdoctor_nb.exhibits import Bound, Offender
-from hfdoctor_nb.findings import Basis, Location, Token
+from hfdoctor_nb.findings import Basis, Location, RowsAtFault, Token
 from hfdoctor_nb.replay.outcome import Refusal
 from hfdoctor_nb.scan.reader import Place, Reader
 from hfdoctor_nb.scan.survey import Rows
@@ -278,9 +278,18 @@ class Offence:
             value=finite,
             limit=refusal.limit,
             module=refusal.module,
-            by_split=() if self.rows else by_split((found.reader, found.rows) for found in self.affected),
+            by_split=self._by_split,
             token=next((token.text for token in self.excerpt if token.marked), None),
         )
+
+    @property
+    def _by_split(self) -> tuple[RowsAtFault, ...]:
+        """Its own split is among them without a row if the collator surely brings the value in."""
+        if self.rows or (own := self.own) is None:
+            return ()
+        splits = [own, *self.with_rows] if self.is_from_the_batch and self.is_in_no_row else self.with_rows
+        is_made_from_it = not own.place.in_dataset and own.place.source is own.reader.stored and not self.is_in_text
+        return by_split(((found.reader, found.rows) for found in splits), own.place.column if is_made_from_it else None)
 
     @property
     def bound(self) -> Bound | None:

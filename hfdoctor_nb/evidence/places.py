@@ -31,12 +31,13 @@ def place_in(
     )
 
 
-def by_split(found: Iterable[tuple[Reader, Rows]]) -> tuple[RowsAtFault, ...]:
+def by_split(found: Iterable[tuple[Reader, Rows]], column: str | None = None) -> tuple[RowsAtFault, ...]:
     def in_split(name: str, rows: Rows) -> RowsAtFault:
         faults = [rows.offenders[row] for row in rows.listed] if rows.offenders else []
-        return RowsAtFault(name, rows.listed, rows.count, *zip(*faults, strict=True))
+        positions, values, counts = zip(*faults, strict=True) if faults else ((), (), ())
+        return RowsAtFault(name, rows.listed, rows.count, positions, values, counts, column)
 
-    return tuple(in_split(reader.split.name, rows) for reader, rows in found if rows)
+    return tuple(in_split(reader.split.name, rows) for reader, rows in found)
 
 
 def excerpt_of(

@@ -57,7 +57,7 @@ def _batch(reader: Reader, rows: range) -> tuple[list[Any], Any]:
         raise OutOfTime
     if (sample := reader.sample(rows, may_cut=True)).error is not None:
         raise CannotCheck(f"making a batch raised {sample.error}")
-    return sample.examples, sample.batch
+    return sample.examples[: len(set(sample.rows))], sample.batch
 
 
 def _weightless(evidence: Evidence, call: Callable[..., Any], batch: Any) -> Any:

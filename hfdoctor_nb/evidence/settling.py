@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterator
 
 from hfdoctor_nb import internals
@@ -18,6 +19,7 @@ from hfdoctor_nb.replay.process import replay_in_process
 from hfdoctor_nb.replay.program import Program
 from hfdoctor_nb.scan.on_host import reading
 from hfdoctor_nb.scan.reader import Reader, Sample
+from hfdoctor_nb.scan.sources import PASS_SHARE
 from hfdoctor_nb.subject import models
 from hfdoctor_nb.subject.reach import refuse_if_it_saves
 from hfdoctor_nb.subject.tensors import fields_of
@@ -113,9 +115,11 @@ def _samples(evidence: Evidence, skipped: list[str]) -> list[Sample]:
             earlier = [row for row in evidence.precedent.rows.get(split.name, ()) if row < (split.size or 0)]
             for rows in filter(None, (failed_rows if split is failed_split else (), earlier)):
                 found[reader].append(reader.sample(rows))
-    for reader, samples in found.items():
+    for place, reader in enumerate(sorted(found, key=lambda reader: reader.split.size or math.inf)):
         with attempt(f"the scan of the {reader.split.name} data", skipped):
-            samples.extend(_of_unusual_rows(evidence, reader))
+            # The smallest first, each with an equal part of the time. What one does not need goes to the next.
+            reader.survey_of(reader.batch_source, PASS_SHARE / (len(found) - place))
+            found[reader].extend(_of_unusual_rows(evidence, reader))
     return [sample for samples in found.values() for sample in samples]
 
 
@@ -125,7 +129,7 @@ def _of_unusual_rows(evidence: Evidence, reader: Reader) -> Iterator[Sample]:
     for _ in range(MOST_EXTREME_BATCHES):
         if rest:  # A full batch, since padding and the shapes in a hand-written loss depend on it.
             yield (sample := reader.sample([*rest, *reader.first.rows][:size], may_cut=True))
-            rest = rest[len(sample.rows) :]
+            rest = [row for row in rest if row not in sample.rows]
 
 
 def _rows_with_other_placeholders(evidence: Evidence, reader: Reader) -> list[int]:
@@ -173,7 +177,7 @@ def _dry_run(evidence: Evidence, sample: Sample) -> Trial | None:
         return None
     trial, reader = replays.of_program(evidence, program), evidence.reader_of(sample.split)
     if sample.is_cut_short and trial.outcome.error and not trial.outcome.refusals and reader is not None:
-        whole = reader.filled_up(sample)  # The code may count on the batch's size.
+        whole = reader.filled_up(sample, sample.split.batch_size)
         if whole.error is None:
             return _dry_run(evidence, whole)
     return dataclasses.replace(trial, split=sample.split, rows=sample.rows, keys=loop.keys if loop is not None else {})

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from hfdoctor_nb.evidence.trial import Trial
 from hfdoctor_nb.examine.pictures import thumbnails_of
 from hfdoctor_nb.exhibits import BatchView, Bound, FieldKind, FieldView, Offender, PackedText
 from hfdoctor_nb.scan.reader import Reader
@@ -44,7 +45,6 @@ def batch_view(
     names = {} if token_labels or model is None else models.setting(model, "id2label") or {}
     pad_id, shown = getattr(tokenizer, "pad_token_id", None), {view.name for view in views}
     bounds = tuple(dict.fromkeys(bound for bound in bounds if bound.field in shown))
-    ignored = (bound.ignore for bound in bounds if bound.field in limits.LABEL_FIELDS and bound.ignore is not None)
     return BatchView(
         title,
         views,
@@ -58,11 +58,22 @@ def batch_view(
         pad_id,
         getattr(tokenizer, "unk_token_id", None),
         tuple(getattr(tokenizer, "all_special_ids", ())),
-        next(ignored, IGNORE_INDEX),
-        tokenizer is not None and pad_id in end_ids(tokenizer),
-        bounds,
-        _packed(fields, reader, rows),
+        pad_ends_text=tokenizer is not None and pad_id in end_ids(tokenizer),
+        bounds=bounds,
+        packed=_packed(fields, reader, rows),
     )
+
+
+def as_the_loss_reads(view: BatchView, trials: Sequence[Trial]) -> BatchView:
+    """With the labels that these replays saw the loss pass over."""
+    uses = [use for trial in trials for use in trial.outcome.uses if use.field in limits.LABEL_FIELDS]
+    refusals = [
+        refusal for trial in trials for refusal in trial.outcome.refusals if refusal.field in limits.LABEL_FIELDS
+    ]
+    ignored = [*(use.ignore for use in uses), *(refusal.ignore for refusal in refusals)]
+    starts = {use.starts_at[-1] for use in uses if use.starts_at and len(use.starts_at) == 2}
+    ignore_index = next((value for value in ignored if value is not None), IGNORE_INDEX)
+    return replace(view, ignore_index=ignore_index, skips_first_label=starts == {1})
 
 
 def _packed(fields: Fields, reader: Reader | None, rows: tuple[int, ...] | None) -> tuple[PackedText, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
+from dataclasses import replace
 
 import torch
 
@@ -42,9 +43,22 @@ def _of_lengths(evidence: Evidence, reader: Reader, field: str, counts: Counter[
     offence = next((offence for offence in too_long if offence.refusal.in_decoder == decoder), None)
     capacity = offence.capacity if offence else next(iter(limits.capacities(evidence.model, decoder)), None)
     at_fault = sum(found.rows.count for found in offence.affected if found.reader is reader) if offence else 0
-    if capacity is None or at_fault != sum(rows for length, rows in counts.items() if length > capacity):
-        return _histogram(field, "length", counts)
-    return _histogram(field, "length", counts, 0, capacity + 1)
+    real = Counter[int]() if decoder else _without_padding(reader)
+    histograms = [(lengths, lengths is real) for lengths in (real, counts) if lengths.total() == counts.total()]
+    for lengths, is_real in histograms:
+        if capacity is not None and at_fault == sum(rows for length, rows in lengths.items() if length > capacity):
+            return replace(_histogram(field, "length", lengths, 0, capacity + 1), without_padding=is_real)
+    return replace(_histogram(field, "length", histograms[0][0]), without_padding=histograms[0][1])
+
+
+def _without_padding(reader: Reader) -> Counter[int]:
+    """The rows' lengths by their masks. Empty if no row is padded."""
+    lengths, mask = Counter[int](), reader.survey_of(reader.batch_source).columns.get("attention_mask")
+    if mask is not None and mask.lowest is not None and mask.lowest[0] == 0:
+        for chunk in reader.skim(reader.batch_source, ["attention_mask"]):
+            if (column := chunk.columns.get("attention_mask")) is not None:
+                lengths.update(column.count_per_row(column.values != 0).tolist())
+    return lengths
 
 
 def _of_labels(evidence: Evidence, reader: Reader, distinct: Counter[int]) -> Histogram | None:

@@ -229,15 +229,19 @@ def _batches(evidence: Evidence, claims: list[Claim]) -> tuple[BatchView, ...]:
     earlier = (trial for trial in reversed(evidence.recent) if trial not in trials)
     for trial in [*trials[: MOST_BATCHES_SHOWN - 1], *earlier][:MOST_BATCHES_SHOWN]:
         offenders = (offender for claim in claims if claim.at.trial is trial for offender in claim.at.offenders)
-        if trial.step is None:
-            title = f"Dry run, {trial.split.name} data" if trial.split else "The given batch"
-        else:
-            title = f"Step {trial.step.number}{' (failed)' if trial.is_failure and not lies_elsewhere else ''}"
+        title = _title(trial) + (" (failed)" if trial.step and trial.is_failure and not lies_elsewhere else "")
         reader = evidence.reader_of(trial.split)
         bounds = [bound for claim in claims if (bound := claim.at.bound) and _holds_in(claim, trial)]
         fields, rows = trial.given_fields, trial.batch_rows
-        views.append(batches.batch_view(evidence.subject, title, fields, reader, rows, offenders, bounds))
+        view = batches.batch_view(evidence.subject, title, fields, reader, rows, offenders, bounds)
+        views.append(batches.as_the_loss_reads(view, [trial, *trials]))
     return tuple(view for view in views if view.fields)
+
+
+def _title(trial: Trial) -> str:
+    if (step := trial.step) is None:
+        return f"Dry run, {trial.split.name} data" if trial.split else "The given batch"
+    return f"Step {step.number}" if step.is_for_training or not step.trainer else "An evaluation batch"
 
 
 def _holds_in(claim: Claim, trial: Trial) -> bool:

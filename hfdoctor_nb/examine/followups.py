@@ -42,31 +42,44 @@ def replay(examination: Examination, on: Literal["cpu", "device"], watcher: Watc
 
 def dataset_row(examination: Examination, split_name: str, row: int, namespace: dict[str, Any]) -> BatchView:
     """As a batch of one, with whatever the report blames in it marked."""
-    if data_has_changed(examination, split_name, namespace):
-        title, blames = f"{split_name} row {row}, of the data as it is now", []
-    else:
-        title, blames = f"{split_name} row {row}", _blames(examination, split_name, row)
+    has_changed = data_has_changed(examination, split_name, namespace)
     keys = examination.batch.loader_keys if examination.batch else {}
 
     def view(subject: Subject, reader: Reader) -> BatchView:
         fields = _fields_of_row(reader, row, {key: name for name, key in keys.items()})
+        title, blames = f"{split_name} row {row}", _blames(examination, split_name, row)
+        if has_changed or _is_resized(examination, reader):
+            title, blames = f"{title}, of the data as it is now", []
         bounds = [blame for blame in blames if isinstance(blame, Bound)]
         whole = [Offender(_field_for(blame, fields), 0) for blame in blames if isinstance(blame, str) and fields]
         return batches.batch_view(subject, title, fields, reader, reader.split.rows_of_batch([row]), whole, bounds)
 
-    return _read(examination, split_name, namespace, view, f"Row {row}")
+    found = _read(examination, split_name, namespace, view, f"Row {row}")
+    for batch in examination.report.batches[:1]:
+        found = dataclasses.replace(found, ignore_index=batch.ignore_index, skips_first_label=batch.skips_first_label)
+    return found
 
 
 def row_texts(
     examination: Examination, split_name: str, rows: Sequence[int], namespace: dict[str, Any]
 ) -> Sequence[str]:
     """One for each row, or none."""
-    return _read(examination, split_name, namespace, lambda _, reader: batches.texts_of(reader, rows), "The text")
+
+    def texts(subject: Subject, reader: Reader) -> Sequence[str]:
+        return () if _is_resized(examination, reader) else batches.texts_of(reader, rows)
+
+    return _read(examination, split_name, namespace, texts, "The text")
 
 
 def data_has_changed(examination: Examination, split_name: str, namespace: dict[str, Any]) -> bool:
     """Whether the report's row numbers may stand for other rows by now."""
     return examination.handle is None or not examination.handle.has_same_data(split_name, namespace)
+
+
+def _is_resized(examination: Examination, reader: Reader) -> bool:
+    """A dataset's length is the user's code, so only a child asks for it."""
+    sizes = (split.rows_total for split in examination.report.splits if split.name == reader.split.name)
+    return any(size != reader.split.size for size in sizes)
 
 
 def _blames(examination: Examination, split: str, row: int) -> list[Bound | str]:

@@ -25,7 +25,7 @@ from hfdoctor_nb.subject.subject import Subject
 from hfdoctor_nb.subject.tensors import IGNORE_INDEX
 from hfdoctor_nb.subject.tokenizers import closer_ids
 
-MOST_BYTES_REWRITTEN = 64 << 20
+MOST_BYTES_PASSED_OVER = 64 << 20
 FIRST_ROWS = 3
 
 
@@ -38,7 +38,7 @@ class Doubt(NamedTuple):
 
 def doubt_about(remedy: Remedy, claim: Claim, found: list[Claim], evidence: Evidence) -> Doubt | None:
     """Try the fix on throwaway copies. `found` is all that was wrong before it."""
-    if remedy.effects.bytes_rewritten > MOST_BYTES_REWRITTEN and not evidence.budget.is_unlimited:
+    if remedy.effects.bytes_passed_over > MOST_BYTES_PASSED_OVER and not evidence.budget.is_unlimited:
         return Doubt("it goes through a lot of data, so it is tried only with --full")
     if evidence.budget.left <= 0:
         return Doubt(f"it could not be tried ({OUT_OF_TIME})")
@@ -89,7 +89,7 @@ def _try(remedy: Remedy, claim: Claim, found: list[Claim], evidence: Evidence, p
     effects = remedy.effects
     rehearsal = Rehearsal(evidence.subject, effects, evidence.activity.buffer_values)
     before = _Before(rehearsal.subject(), claim, evidence, effects)
-    with evidence.budget.share() if effects.bytes_rewritten else nullcontext():
+    with evidence.budget.share() if effects.bytes_passed_over else nullcontext():
         error = rehearsal.run(remedy.code)
     if error is not None:
         return Doubt(f"in its trial it raised {error}", refuted=True)

@@ -59,7 +59,7 @@ class Effects:
     dropped: dict[str, Rows] = field(default_factory=dict)  # by split
     siblings: list[Split] = field(default_factory=list)  # the splits beside the run that it mends too
     cut_to: int | None = None  # longer rows are shortened
-    bytes_rewritten: int = 0
+    bytes_passed_over: int = 0  # of the datasets that its code maps or filters
     rebuilds_loaders: bool = False
     loss_takes_logits: bool = False  # `BCELoss` gives way to `BCEWithLogitsLoss`
     gap: str = ""  # a part of the cure that the code cannot make, or has to guess

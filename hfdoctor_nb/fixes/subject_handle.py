@@ -62,7 +62,7 @@ class SubjectHandle:
         ]
         self._siblings = [data_reference(split) for split in siblings]
         self._parts = {what: reference(part) for what, part in _parts(subject)}
-        self._sizes = {split.name: len(split.dataset) for split in subject.splits if isinstance(split.dataset, list)}
+        self._line_ups = {split.name: _line_up(split.dataset) for split in subject.splits}
         self._variables = {name: _Reference.of(name, subject.names.variables.get(name)) for name in variables}
 
     def subject_in(self, namespace: dict[str, Any], stand_in: StandIn = _itself) -> Subject:
@@ -110,11 +110,11 @@ class SubjectHandle:
         return next((f"`{reference.expression}`" for reference in changed), None)
 
     def has_same_data(self, split_name: str, namespace: dict[str, Any]) -> bool:
-        """Whether that split still has the dataset that it had. A list may also lose rows in place."""
+        """Whether that split still has the dataset that it had. A list may also change in place."""
         if (reference := self._parts.get(f"the {split_name} data")) is None:
             return not self.is_rebuilt(namespace)
         now = next((split.dataset for split in self.subject_in(namespace).splits if split.name == split_name), None)
-        return reference.is_to(now) and (split_name not in self._sizes or len(now or ()) == self._sizes[split_name])
+        return reference.is_to(now) and _line_up(now) == self._line_ups[split_name]
 
     def is_within(self, subject: Subject) -> bool:
         """Whether an examination of the subject reads all of the data that this stands for."""
@@ -132,6 +132,11 @@ def _parts(subject: Subject) -> Iterator[tuple[str, Any]]:
     for split in subject.splits:
         yield f"the {split.name} data", split.dataset
         yield f"the collator of the {split.name} data", split.collator
+
+
+def _line_up(dataset: Any) -> tuple[int, ...]:
+    """Of a list: its length, and which objects stand at some of its places."""
+    return (len(dataset), *map(id, dataset[:: len(dataset) // 256 + 1])) if type(dataset) is list else ()
 
 
 def _splits(subject: Subject, references: list[tuple[str, _Reference]], namespace: dict[str, Any]) -> list[Split]:

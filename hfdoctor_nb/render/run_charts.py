@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hfdoctor_nb.exhibits import RunEvent, RunView
-from hfdoctor_nb.render import wording
+from hfdoctor_nb.render import printable, wording
 from hfdoctor_nb.render.axes import Tick, round_step, round_values, short
 
 MAX_BUCKETS = 120
 MAX_READINGS = 60
 MAX_EVENTS = 12
+MAX_EVALUATION_CURVES = 4
 MAX_EVALUATIONS_MARKED = 40
 TICK_ROOM = 12  # percent of the width
 
@@ -34,6 +35,13 @@ class Reading(NamedTuple):
     text: str
 
 
+class EvaluationCurve(NamedTuple):
+    name: str
+    latest: str
+    path: str
+    dots: str
+
+
 @dataclass(frozen=True)
 class LineChart:
     title: str
@@ -43,9 +51,7 @@ class LineChart:
     y_ticks: list[Tick]
     events: list[tuple[float, RunEvent]]
     readings: list[Reading]
-    evaluation_latest: str = ""
-    evaluation_path: str = ""
-    evaluation_dots: str = ""
+    evaluations: list[EvaluationCurve]
 
 
 def line_charts(run: RunView) -> list[LineChart]:
@@ -73,8 +79,8 @@ def _restarts(run: RunView) -> list[int]:
     return [event.tick for event in run.events if event.kind == "restart"]
 
 
-def _values(run: RunView, measure: str) -> tuple[list[Value], list[Value]]:
-    """Those that were read in training, and for the loss those of the evaluations."""
+def _values(run: RunView, measure: str) -> tuple[list[Value], dict[str, list[Value]]]:
+    """Those that were read in training, and for the loss those of each evaluation set, by its name."""
     restarts = _restarts(run)
 
     def at(tick: int, step: int, value: float | None) -> Value:
@@ -89,8 +95,13 @@ def _values(run: RunView, measure: str) -> tuple[list[Value], list[Value]]:
         or measure in point.not_finite
         or (measure == "loss" and point.tick >= nan_since)
     ]
-    scored = (evaluation for evaluation in run.evaluations if measure == "loss" and "loss" in evaluation.metrics)
-    return trained, [at(evaluation.tick, evaluation.step, evaluation.metrics["loss"]) for evaluation in scored]
+    evaluated: dict[str, list[Value]] = {}
+    for scores in run.evaluations if measure == "loss" else ():
+        for metric, value in scores.metrics.items():
+            if metric == "loss" or (metric.endswith("_loss") and "loss" not in scores.metrics):
+                name = " on ".join(filter(None, ["evaluation", printable.line(metric[: -len("_loss")], 30)]))
+                evaluated.setdefault(name, []).append(at(scores.tick, scores.step, value))
+    return trained, dict(list(evaluated.items())[:MAX_EVALUATION_CURVES])
 
 
 def _line_chart(run: RunView, title: str, measure: str) -> LineChart | None:
@@ -104,7 +115,7 @@ def _line_chart(run: RunView, title: str, measure: str) -> LineChart | None:
         *(scores.tick for scores in run.evaluations),
     ]
     first, last = min(ticks), max(ticks)
-    known = [0.0, *(value.value for value in (*trained, *evaluated) if value.value is not None)]
+    known = [0.0, *(value.value for value in itertools.chain(trained, *evaluated.values()) if value.value is not None)]
     low, high = min(known), max(known) or 1.0
 
     def x(tick: float) -> float:
@@ -116,7 +127,11 @@ def _line_chart(run: RunView, title: str, measure: str) -> LineChart | None:
     def place(value: Value) -> str:
         return f"{x(value.tick)} {y(value.value or 0)}"
 
-    dotted = [value for value in evaluated if value.value is not None and len(evaluated) <= MAX_EVALUATIONS_MARKED]
+    def curve(name: str, values: list[Value]) -> EvaluationCurve:
+        dotted = (value for value in values if value.value is not None and len(values) <= MAX_EVALUATIONS_MARKED)
+        dots = "".join(f"M{place(value)}h0" for value in dotted)
+        return EvaluationCurve(name, _latest(values, None), _path(values, place), dots)
+
     return LineChart(
         title,
         _latest(trained, run.points[-1].tick if run.points else None),
@@ -125,9 +140,7 @@ def _line_chart(run: RunView, title: str, measure: str) -> LineChart | None:
         [(y(value), short(value)) for value in round_values(low, high, whole=measure == "step")],
         [(x(event.tick), event) for event in events],
         list(_readings(trained, evaluated, x, names_values=measure != "step")),
-        _latest(evaluated, None),
-        _path(evaluated, place),
-        "".join(f"M{place(value)}h0" for value in dotted),
+        list(itertools.starmap(curve, evaluated.items())),
     )
 
 
@@ -164,13 +177,11 @@ def _thinned(values: list[Value], size: int) -> Iterator[Value]:
 
 
 def _readings(
-    trained: list[Value], evaluated: list[Value], x: Callable[[float], float], names_values: bool
+    trained: list[Value], evaluated: dict[str, list[Value]], x: Callable[[float], float], names_values: bool
 ) -> Iterator[Reading]:
     """Each covers the values that lie nearest, which all belong to one attempt."""
-    values = sorted(
-        [*((value, "") for value in trained), *((value, "evaluation ") for value in evaluated)],
-        key=lambda pair: pair[0].tick,
-    )
+    named = {"": trained, **{f"{name} ": values for name, values in evaluated.items()}}
+    values = sorted(((value, name) for name in named for value in named[name]), key=lambda pair: pair[0].tick)
     is_crowded = len({value.tick for value, _ in values}) > MAX_READINGS
 
     def stretch(pair: tuple[Value, str]) -> tuple[int, float]:

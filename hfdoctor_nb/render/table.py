@@ -65,7 +65,7 @@ def _lines(finding: Finding, rows: RowsAtFault, texts: dict[Any, str]) -> Iterat
             position, offenders = rows.positions[place], rows.counts[place]
             value = value if is_too_long else rows.values[place]
         token = at.token if is_quoted and value == at.value else None
-        known = (at.field, at.limit, position, value, token, texts.get((split, row)))
+        known = (rows.column or at.field, at.limit, position, value, token, texts.get((split, row)))
         yield Line(
             RowAtFault(split, row, finding.code, finding.severity, *known), finding.title, offenders, is_too_long
         )

@@ -26,7 +26,8 @@ def refused_values(model: nn.Module, fields: Fields, uses: Iterable[Use] = ()) -
         refused = outside(values, span.low, span.high, span.ignore)
         for placeholder in models.placeholder_ids(model).values():
             refused &= values != placeholder
-        for index in sorted(filter(None, (first_index(refused & side) for side in (values < 0, values >= 0)))):
+        firsts = (first_index(refused & side) for side in (values < 0, values >= 0))
+        for index in sorted(first for first in firsts if first is not None):
             value, module = int(values[index]), models.module_name(model, span.module)
             op = "cross_entropy" if is_label else "embedding"
             facts = (value, span.low, span.high, span.ignore, module, name, index, value)

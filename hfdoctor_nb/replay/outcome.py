@@ -42,6 +42,11 @@ class Refusal:
     def is_too_low(self) -> bool:
         return self.kind == "value" and (self.value or 0) < self.low
 
+    @property
+    def fault(self) -> tuple[object, ...]:
+        """What two refusals have in common if they are one fault, met by two ops."""
+        return self.kind, self.field, self.is_too_low, self.kind == "position" and self.in_decoder
+
 
 @dataclass(frozen=True)
 class Use:

@@ -88,8 +88,7 @@ class Referee:
 
     def _note(self, refusal: Refusal) -> None:
         known = self.outcome.refusals
-        places = [(earlier.kind, earlier.field, earlier.is_too_low) for earlier in known]
-        if len(known) < MOST_REFUSALS and (refusal.kind, refusal.field, refusal.is_too_low) not in places:
+        if len(known) < MOST_REFUSALS and refusal.fault not in [earlier.fault for earlier in known]:
             known.append(refusal)
 
     def _refusal(self, lookup: Lookup, lineage: Lineage, place: tuple[int, ...]) -> Refusal:

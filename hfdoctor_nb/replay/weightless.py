@@ -14,7 +14,7 @@ from torch import nn
 from hfdoctor_nb.errors import CannotCheck, debugging, one_line
 from hfdoctor_nb.isolation.parts import MODEL, comes_from_isolation, users_code
 from hfdoctor_nb.isolation.torch_state import bare_torch
-from hfdoctor_nb.replay.ghost import NO_POINTER, Ghost, graph_leaves, wanted_a_pointer
+from hfdoctor_nb.replay.ghost import NO_POINTER, graph_leaves, wanted_a_pointer
 from hfdoctor_nb.replay.outcome import Outcome
 from hfdoctor_nb.replay.probes import attach_probes
 from hfdoctor_nb.replay.program import Program, Stage, ghost_for
@@ -25,7 +25,10 @@ from hfdoctor_nb.replay.standins import VARIANTS, StandIns
 from hfdoctor_nb.replay.strictness import Strictness
 from hfdoctor_nb.replay.tracer import MOST_REAL_FLOATS, Tracer
 from hfdoctor_nb.subject.adapters.base import CopyOf
-from hfdoctor_nb.subject.tensors import Extent, Spec, extent_of, is_float
+from hfdoctor_nb.subject.limits import is_mask
+from hfdoctor_nb.subject.tensors import Extent, Spec, is_float
+
+MOST_FLOATS_WITH_NAN = 1 << 24
 
 
 def replay(
@@ -77,11 +80,9 @@ def traced(
     referee, outcome = tracer.referee, tracer.referee.outcome
     fields = {}
     for name, value in program.fields.items():
-        if tracer.weightless and is_float(value) and value.numel() > MOST_REAL_FLOATS:
-            value = Spec.of(value, extent=Extent.of(value) if value.is_cpu else None)
+        if tracer.weightless and is_float(value) and value.numel() > MOST_REAL_FLOATS and not _holds_nan(name, value):
+            value = Spec.of(value)
         fields[name] = blank(value) if isinstance(value, Spec) else referee.sources.admit(name, value.detach())
-        if isinstance(fields[name], Ghost) and extent_of(value).non_finite:
-            fields[name].nan_field = name
     stage = Stage(fields, blank, lambda line: setattr(referee, "line", line), copy_of)
     try:
         with torch.set_grad_enabled(program.training and tracer.weightless), Redirect(tracer, strictness), tracer:
@@ -101,6 +102,12 @@ def traced(
             outcome.loss_has_graph = loss.requires_grad
             outcome.reached_parameters = _reached_parameters(model, loss)
     return outcome
+
+
+def _holds_nan(name: str, values: torch.Tensor) -> bool:
+    """Only real values show whether the model masks them, or crops them away."""
+    may_be_real = values.is_cpu and values.numel() <= MOST_FLOATS_WITH_NAN and not is_mask(name)
+    return may_be_real and bool(Extent.of(values).non_finite)
 
 
 def _lies_with_hfdoctor(error: Exception) -> bool:

@@ -49,7 +49,8 @@ def _keep(offence: Offence, affected: Affected) -> Keep | None:
     skipped = ignore if ignore in (summary.distinct or [ignore]) or summary.depth else None
     if not summary.depth:
         return Keep(column, accepting("{0}", low, high, skipped))
-    refused = f"((y < {low}) | (y >= {high})) & (y != {skipped})"
+    sides = [test for test, end in ((f"(y < {low})", low), (f"(y >= {high})", high)) if abs(end) != UNBOUNDED]
+    refused = " | ".join(sides) if skipped is None else f"({' | '.join(sides)}) & (y != {skipped})"
     places = f"{{pc}}.list_parent_indices(x).filter((lambda y: {refused})({{pc}}.list_flatten(x).to_numpy())).unique()"
     return Keep(column, f"all({accepting('value', low, high, skipped)} for value in {{0}})", places)
 

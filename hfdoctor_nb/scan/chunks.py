@@ -35,6 +35,10 @@ class Column:
             self.tally["extremes"] = self.values.min(), self.values.max()
         return self.tally["extremes"]
 
+    @property
+    def bookkeeping_bytes(self) -> int:
+        return self.offsets.nbytes + self.lengths.nbytes + self.missing.nbytes
+
     def count_of(self, value: int) -> int:
         if value not in self.tally:
             may_hold_it = self.values.size and self.extremes[0] <= value <= self.extremes[1]

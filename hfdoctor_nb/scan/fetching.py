@@ -18,6 +18,7 @@ from hfdoctor_nb.subject.splits import Split
 SLOW_SECONDS = 0.005
 MOST_BYTES_KEPT = 16 << 20
 BYTES_OF_A_NUMBER = 32  # in a Python list
+_STREAM = 0  # in the place of a dataset's id
 
 
 class Fetcher:
@@ -27,6 +28,7 @@ class Fetcher:
         self._split, self._budget = split, budget
         self._slow: dict[tuple[int, int], Any] = {}
         self._room = MOST_BYTES_KEPT
+        self._paused: tuple[Iterator[Any], int] | None = None  # a stream, and how many rows it has given
         # A stream gives a row again only after all those before it, so the scan leaves here the ones that stand out.
         self.streamed: dict[int, Any] = {}
 
@@ -76,14 +78,24 @@ class Fetcher:
         return row
 
     def _stream(self) -> Iterator[Any]:
-        started = time.monotonic()
-        for number, row in enumerate(self._split.stream()):
-            yield self._kept_if_slow((0, number), row, started)
+        """As long as every row so far has been kept, it goes on where the last reading stopped."""
+        (stream, start), self._paused = self._paused or (self._split.stream(), 0), None
+        number = start
+        try:
+            yield from (self._slow[_STREAM, earlier] for earlier in range(start))
             started = time.monotonic()
+            for row in stream:
+                number += 1
+                yield self._kept_if_slow((_STREAM, number - 1), row, started)
+                started = time.monotonic()
+        except GeneratorExit:
+            is_all_kept = all((_STREAM, earlier) in self._slow for earlier in range(number))
+            self._paused = (stream, number) if is_all_kept else None
+            raise
 
     def _from_stream(self, rows: Sequence[int]) -> Iterator[Any]:
         found, stream, wanted = dict(self.streamed), enumerate(self._stream()), set(rows)
-        found.update({number: self._slow[0, number] for number in wanted if (0, number) in self._slow})
+        found.update({number: self._slow[_STREAM, number] for number in wanted if (_STREAM, number) in self._slow})
         for number in rows:
             while number not in found:
                 if (pair := next(stream, None)) is None:

@@ -13,10 +13,10 @@ import torch
 
 from hfdoctor_nb.isolation.allocator import expect_blocks_of
 from hfdoctor_nb.scan.budget import Budget, OutOfTime
-from hfdoctor_nb.scan.chunks import Chunk, Column, Tallies
+from hfdoctor_nb.scan.chunks import Chunk, Tallies
 from hfdoctor_nb.scan.fetching import Fetcher, size_of
 from hfdoctor_nb.scan.on_host import failure_of_row, only_on_host, reading
-from hfdoctor_nb.scan.sources import ArrowSource, RowSource, ScanProgress, Source, knows_row_order
+from hfdoctor_nb.scan.sources import PASS_SHARE, ArrowSource, RowSource, ScanProgress, Source, knows_row_order
 from hfdoctor_nb.scan.survey import ColumnSummary, Marker, RowFault, Rows, Survey, find_rows, survey
 from hfdoctor_nb.subject.limits import LABEL_FIELDS, holds_text, is_mask
 from hfdoctor_nb.subject.protocols import Tokenizer
@@ -76,11 +76,11 @@ class Reader:
         self.collated = RowSource(split, budget, progress, self._fetcher, collated=True)
         self._surveys: dict[int, Survey] = {}
 
-    def survey_of(self, source: Source) -> Survey:
+    def survey_of(self, source: Source, share: float = PASS_SHARE) -> Survey:
         if id(source) not in self._surveys:
             kept = self.split.kept_columns
             wanted = list(kept) if kept is not None and self.is_vectorized else None
-            self._surveys[id(source)] = survey(source, wanted, self._tokenizer)
+            self._surveys[id(source)] = survey(source, wanted, self._tokenizer, share)
         return self._surveys[id(source)]
 
     @property
@@ -139,7 +139,8 @@ class Reader:
                 raise
             except Exception as error:
                 return Sample(self.split, tuple(rows), [], None, failure_of_row(error), error, "dataset")
-            return self._batch_of(tuple(rows[: len(examples)]), examples, is_cut_short)
+            sample = self._batch_of(tuple(rows[: len(examples)]), examples, is_cut_short)
+            return self.filled_up(sample, len(rows)) if is_cut_short and sample.error else sample
 
     def _some(self, rows: Sequence[int], is_over: Callable[[], bool] | None) -> tuple[list[Any], bool]:
         examples, size = [], 0
@@ -162,9 +163,8 @@ class Reader:
                 sample.error, sample.exception, sample.failed_in = failure_of_row(error), error, "collator"
         return sample
 
-    def filled_up(self, sample: Sample) -> Sample:
-        """One that was cut short, with its rows repeated until it is a whole batch."""
-        size = self.split.batch_size
+    def filled_up(self, sample: Sample, size: int) -> Sample:
+        """One that was cut short, with its rows repeated. A collator or a loss may count on the batch's size."""
         return self._batch_of((sample.rows * size)[:size], (sample.examples * size)[:size])
 
     @cached_property
@@ -250,7 +250,7 @@ class Reader:
         for chunk in place.source.chunks([place.column]):
             column = chunk.columns.get(place.column)
             if column is not None and column.values.size and not low <= column.extremes[0] <= column.extremes[1] < high:
-                _add_marked(found, chunk.rows, column, outside(column.values.astype(np.int64), low, high, ignore))
+                found.add_marked(chunk.rows, column, outside(column.values.astype(np.int64), low, high, ignore))
         return found
 
     def rows_not_holding(self, place: Place, value: int, times: int) -> Rows:
@@ -270,19 +270,6 @@ class Reader:
                 lengths = column.lengths if mask is None or mask.depth != 1 else mask.count_per_row(mask.values != 0)
                 _add_overlong(found, chunk.rows[lengths > capacity], lengths[lengths > capacity], capacity)
         return found
-
-
-def _add_marked(found: Rows, rows: np.ndarray, column: Column, marked: np.ndarray) -> None:
-    counts = column.count_per_row(marked)
-    holding = np.flatnonzero((counts > 0) & ~column.missing)
-
-    def fault_at(place: int) -> RowFault:
-        start, end = column.offsets[holding[place] : holding[place] + 2]
-        position = int(marked[start:end].argmax())
-        value = int(column.values[start + position])
-        return RowFault(position if column.depth == 1 else None, value, int(counts[holding[place]]))
-
-    found.add_faults(rows[holding], fault_at)
 
 
 def _add_overlong(found: Rows, rows: np.ndarray, lengths: np.ndarray, capacity: int) -> None:

@@ -36,6 +36,7 @@ class Source:
     def __init__(self, split: Split, budget: Budget, progress: ScanProgress) -> None:
         self.split, self._budget, self._progress = split, budget, progress
         self.rows_read, self.complete = 0, False
+        self.was_cut_short = False  # in any pass
         self.failures: dict[int, str] = {}  # rows that the dataset or the collator raised on
 
     def chunks(self, columns: list[str] | None = None, share: float = PASS_SHARE) -> Iterator[Chunk]:
@@ -49,6 +50,7 @@ class Source:
                     self._progress(self.split.name, self.rows_read, self.split.size)
                     told = time.monotonic()
                 if is_over() and self.rows_read != self.split.size:
+                    self.was_cut_short = True
                     return
         self.complete = self._reached_end()
 
@@ -140,7 +142,7 @@ class _Cache:
         kept = {name: column for name, column in chunk.columns.items() if name not in self._given_up}
         self.chunks.append(Chunk(chunk.rows, kept))
         for name, column in kept.items():
-            self._sizes[name] = self._sizes.get(name, 0) + column.values.nbytes + 17 * len(chunk.rows)
+            self._sizes[name] = self._sizes.get(name, 0) + column.values.nbytes + column.bookkeeping_bytes
         while sum(self._sizes.values()) > MOST_BYTES_CACHED:
             largest = max(self._sizes, key=self._sizes.__getitem__)
             self._given_up.add(largest)

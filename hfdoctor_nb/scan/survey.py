@@ -25,7 +25,7 @@ class RowFault(NamedTuple):
     """A row's first offender, and how many it has."""
 
     position: int | None
-    value: int | None
+    value: int | float | None
     number: int
 
 
@@ -55,6 +55,19 @@ class Rows:
         self.add(rows)
         for place in np.flatnonzero(rows <= self.listed[-1]).tolist() if len(rows) else ():
             self.offenders[int(rows[place])] = fault_at(place)
+
+    def add_marked(self, rows: np.ndarray, column: Column, marked: np.ndarray) -> None:
+        """The rows that hold a marked value."""
+        counts = column.count_per_row(marked)
+        holding = np.flatnonzero((counts > 0) & ~column.missing)
+
+        def fault_at(place: int) -> RowFault:
+            start, end = column.offsets[holding[place] : holding[place] + 2]
+            position = int(marked[start:end].argmax())
+            value = column.values[start + position].item()
+            return RowFault(position if column.depth == 1 else None, value, int(counts[holding[place]]))
+
+        self.add_faults(rows[holding], fault_at)
 
     def __bool__(self) -> bool:
         return self.count > 0
@@ -104,7 +117,7 @@ class ColumnSummary:
             self._add_extremes(*column.extremes, column, rows)
             return
         finite = np.isfinite(column.values)
-        self.non_finite.add(rows[column.rows_holding(~finite)])
+        self.non_finite.add_marked(rows, column, ~finite)
         if finite.any():
             values = np.where(finite, column.values, column.values[finite.argmax()])
             self._add_extremes(values.min(), values.max(), column, rows)
@@ -168,14 +181,14 @@ class Survey:
     text_tokens: int = 0  # all but padding and separators
 
 
-def survey(source: Source, wanted: list[str] | None, tokenizer: Tokenizer | None) -> Survey:
+def survey(source: Source, wanted: list[str] | None, tokenizer: Tokenizer | None, share: float) -> Survey:
     columns: dict[str, ColumnSummary] = {}
     unknown = text = 0
     unknown_id = getattr(tokenizer, "unk_token_id", None)
     framing: set[Any] = {
         getattr(tokenizer, f"{role}_token_id", None) for role in ("pad", "cls", "sep", "bos", "eos")
     } - {None}
-    for chunk in source.chunks(wanted):
+    for chunk in source.chunks(wanted, share):
         for name, column in chunk.columns.items():
             summary = columns.get(name) or columns.setdefault(name, ColumnSummary(column.kind, column.depth))
             summary.add(column, chunk.rows, count_values=not column.depth or "label" in name or name.isdigit())

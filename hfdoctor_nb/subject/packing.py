@@ -18,6 +18,8 @@ def text_starts(fields: Fields) -> list[list[int]] | None:
     if not ids.numel() or (is_integer(mask) and not mask.all()):
         return None
     begins = positions == positions[:, :1]
+    if begins[:, 1:2].any():  # That is padding on the left.
+        return None
     begins[:, 1:] &= ~begins.flip(1).cummin(1).values.flip(1)[:, 1:]  # Padding at the end has that position too.
     starts = [row.nonzero().flatten().tolist() for row in begins]
     is_counted = ((positions.diff() == 1) | (positions[:, 1:] == positions[:, :1])).all()

@@ -32,7 +32,7 @@ class Extent(NamedTuple):
         values = (
             values.detach() if values.dtype in USUAL_FLOATS else values.float() if is_float(values) else values.long()
         )
-        low, high = values.amin().item(), values.amax().item()
+        low, high = (end.item() for end in values.aminmax())
         if math.isfinite(low) and math.isfinite(high):
             return cls(low, high)
         ends, counts = [], []

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from hfdoctor_nb.subject.devices import can_read_now, download
+from hfdoctor_nb.subject.limits import is_mask
 from hfdoctor_nb.subject.tensors import USUAL_FLOATS, Extent, Fields, Spec
 
 MOST_BATCH_BYTES = 14 << 20
@@ -16,6 +17,7 @@ MOST_INTEGER_BYTES = 4 << 20  # a 64 x 8192 batch of ids
 MOST_FLOATS = 1 << 16
 MOST_ITEMS = 256
 PREVIEW_ROWS, PREVIEW_PIXELS = 64, 48
+MOST_PIXELS_MEASURED = 5 << 20  # 32 images of 3 x 224 x 224
 _ORDINARY = (torch.Tensor, torch.nn.Parameter)
 
 Tensors = dict[str, torch.Tensor]
@@ -75,8 +77,9 @@ def coarse(images: torch.Tensor) -> torch.Tensor:
     return images[:, :, ::step, ::step]
 
 
-def _has_extent(images: torch.Tensor) -> bool:
-    return images.dtype in USUAL_FLOATS and len(images) > 0
+def _is_measured(name: str, images: torch.Tensor) -> bool:
+    """Reading every pixel costs each step its time, so a large batch goes without. A mask has infinities by design."""
+    return images.dtype in USUAL_FLOATS and 0 < images.numel() <= MOST_PIXELS_MEASURED and not is_mask(name)
 
 
 def copies_of(tensors: Tensors) -> Fields:
@@ -99,10 +102,12 @@ def copies_of(tensors: Tensors) -> Fields:
         room -= part.nbytes
         if part.is_cpu:  # A clone is never pinned, and the user's tensor can still be resized, unlike after `numpy()`.
             copy = part.clone() if part.is_contiguous() else part.contiguous()
-            fields[name] = copy if keeps else Spec.of(tensor, copy, Extent.of(tensor) if _has_extent(tensor) else None)
+            fields[name] = (
+                copy if keeps else Spec.of(tensor, copy, Extent.of(tensor) if _is_measured(name, tensor) else None)
+            )
         else:
             fields[name], pending[name] = None, part
-            if not keeps and _has_extent(tensor):
+            if not keeps and _is_measured(name, tensor):
                 extremes[name] = torch.stack(tensor.detach().aminmax())
     if pending:
         copies = download([*pending.values(), *extremes.values()])

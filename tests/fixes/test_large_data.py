@@ -9,7 +9,8 @@ pytestmark = pytest.mark.isolated
 ROWS = "rows = [[2, 5 + row % 9, 6 + row % 5, 3] for row in range(60)]\nlabels = [row % 2 for row in range(60)]\n"
 TRAINER = """
 data = tiny.Dataset.from_dict({"input_ids": rows, "attention_mask": [[1] * len(row) for row in rows], "label": labels})
-data = data.shuffle(0)
+data = data.add_column("note", ["hidden"] * 60).shuffle(0)
+data.set_format(columns=["input_ids", "attention_mask", "label"])
 trainer = tiny.Trainer(tiny.classifier(), tiny.arguments(), tiny.DataCollatorWithPadding(tiny.tokenizer()), data)
 """
 FAULTS = {

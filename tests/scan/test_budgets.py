@@ -63,6 +63,13 @@ def test_one_budget_covers_both_splits_the_rehearsal_and_the_trial_of_a_fix(kind
     assert not report.unsettled and not any(fix.verified for fix in report.fixes)
 
 
+def test_a_split_that_cannot_be_finished_leaves_a_smaller_one_its_time():
+    clock = slow_clock()
+    held_out = torch.utils.data.Subset(Slow(clock, {299: -1}, 0.01), range(300))
+    report = hfdoctor.diagnose(tiny.trainer(tiny.classifier(), Slow(clock, None, 0.05), eval_dataset=held_out))
+    assert report.findings[0].location.dataset_rows == (299,)
+
+
 def test_full_lifts_the_budget():
     trainer = tiny.trainer(tiny.classifier(), Slow(slow_clock(), {399: -1}))
     assert not hfdoctor.diagnose(trainer).problems
@@ -76,12 +83,18 @@ def test_a_row_far_into_a_stream_is_replayed_without_reading_up_to_it_again():
     assert report.findings[0].location.dataset_rows == (300,) and clock.now <= 10.1
 
 
-def test_code_that_counts_on_a_whole_batch_raises_no_alarm_where_the_batch_was_cut_short():
+@pytest.mark.parametrize("where", ["loss", "collator"])
+def test_code_that_counts_on_a_whole_batch_raises_no_alarm_where_the_batch_was_cut_short(where):
     class Fixed(tiny.Trainer):
         def compute_loss(self, model, inputs, **options):
             return (model(**inputs).logits.view(32, 2) ** 2).mean()
 
-    trainer = tiny.trainer(tiny.classifier(), Slow(slow_clock()), kind=Fixed, per_device_train_batch_size=32)
+    def of_one_size(rows):
+        assert len(rows) in (1, 32)
+        return tiny.DataCollatorWithPadding(tiny.tokenizer())(rows)
+
+    own = {"kind": Fixed} if where == "loss" else {"collator": of_one_size}
+    trainer = tiny.trainer(tiny.classifier(), Slow(slow_clock()), per_device_train_batch_size=32, **own)
     report = hfdoctor.diagnose(trainer)
     assert not report.problems and not report.unsettled
 

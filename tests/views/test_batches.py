@@ -87,6 +87,26 @@ def test_one_nan_pixel_is_found_before_the_run(rows):
     assert {batch.dataset_rows[own.row] for own in shown if own.offending and "NaN" in own.label} == {rows - 4}
 
 
+@pytest.mark.isolated
+@pytest.mark.parametrize("cleaning", ["pixels[pixels.isnan()] = 0", "pixels = pixels[..., 4:, 4:]"])
+def test_nans_that_the_model_clears_or_crops_raise_no_alarm(cleaning):
+    shell = tiny.notebook(
+        "class Model(torch.nn.Linear):\n"
+        f"    def forward(self, pixels, labels):\n        {cleaning}\n"
+        "        return {'loss': F.cross_entropy(super().forward(pixels.mean((2, 3))), labels)}",
+        "rows = [{'pixels': torch.rand(3, 224, 224), 'labels': row % 2} for row in range(8)]\n"
+        "rows[2]['pixels'][0, 0, 0] = float('nan')\n"
+        "trainer = tiny.Trainer(Model(3, 2), tiny.arguments(), train_dataset=rows)",
+        "%hfdoctor trainer",
+    )
+    assert not shell.problems()
+
+
+def test_recording_reads_no_mask_and_no_large_batch_in_full():
+    mask, large = torch.full((2, 1, 64, 64), -math.inf), torch.zeros(()).expand(64, 3, 224, 224)
+    assert [kept.extent for kept in copies_of({"attention_mask": mask, "pixel_values": large}).values()] == [None] * 2
+
+
 def test_the_range_of_images_that_were_made_on_the_device_outlives_it(device):
     shell = tiny.notebook(
         "%hfdoctor guard off",

@@ -91,6 +91,11 @@ def test_dropping_the_unlabelled_rows_keeps_those_of_a_class_that_the_head_lacks
     assert Counter(shell.user_ns["trainer"].train_dataset["label"]) == {0: 9, 1: 9, 2: 9, 3: 5}
 
 
+def test_strays_on_both_sides_get_one_fix_that_works():
+    fix = hfdoctor.diagnose(scenes.classifying([0, 1, 2] * 9 + [-1, 9])).fixes[0]
+    assert fix.verified and fix.cost == "drops 2 of 29 train rows"
+
+
 def test_a_row_is_marked_whole_where_no_position_is_to_blame():
     hfdoctor.diagnose(trainer := scenes.classifying([0, 1, 2] * 4, [0, 1, -1, 2, 0, 1]))
     blamed = [
@@ -122,7 +127,7 @@ def test_rows_that_the_collator_cuts_are_not_called_too_long():
     assert bar_chart(hfdoctor.diagnose(trainer).splits[0].histograms[0]).beyond_limit == ""
 
 
-@pytest.mark.parametrize("change", ["%hfdoctor fix", "del trainer.train_dataset[0]"])
+@pytest.mark.parametrize("change", ["%hfdoctor fix", "del data[0]", "data.reverse()"])
 def test_a_report_knows_when_its_row_numbers_are_out_of_date(change):
     shell = tiny.notebook(
         "data = list(tiny.dataset(bad={13: -1}))\n"

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
+from hfdoctor_nb.exhibits import Evaluation
 from hfdoctor_nb.render import wording
 from hfdoctor_nb.render.html import run_html
 from hfdoctor_nb.render.run_charts import line_charts, shown_events
@@ -68,12 +69,22 @@ def test_the_axis_and_a_chart_show_the_steps_falling_back():
 def test_each_event_names_its_step_also_in_a_report_that_was_saved_without():
     run = view_of([1.0] * 7, [1.0, 1.0, math.nan, math.nan])
     text = " ".join(BeautifulSoup(run_html(Report(run=run)), "html.parser").text.split())
-    assert "After step 7, back to the start: out of memory" in text and "Step 3: the loss had become NaN" in text
+    assert "After step 7, out of memory" in text and "Step 3: the loss had become NaN" in text
     saved = replace(run, events=tuple(replace(event, step=None) for event in run.events))
     assert shown_events(saved) == shown_events(run)
 
 
 def test_the_evaluation_loss_is_drawn_and_sets_the_scale():
     chart = line_charts(view_of([1.0] * 10, evaluating_every=4))[0]
-    assert (chart.evaluation_latest, chart.evaluation_dots.count("M")) == ("18 at step 8", 2)
-    assert chart.evaluation_path.endswith(" 5.0") and chart.readings[3].text == "step 4: 1, evaluation 14"
+    (curve,) = chart.evaluations
+    assert (curve.latest, curve.dots.count("M")) == ("18 at step 8", 2)
+    assert curve.path.endswith(" 5.0") and chart.readings[3].text == "step 4: 1, evaluation 14"
+
+
+def test_each_of_several_evaluation_sets_has_its_curve():
+    scores = (Evaluation(4, 4, {"near_loss": 0.5, "near_accuracy": 0.9, "far_loss": 2.0}),)
+    chart = line_charts(replace(view_of([1.0] * 4), evaluations=scores))[0]
+    assert [curve[:2] for curve in chart.evaluations] == [
+        ("evaluation on near", "0.5 at step 4"),
+        ("evaluation on far", "2 at step 4"),
+    ]

@@ -18,6 +18,7 @@ from hfdoctor_nb.subject.splits import Split
 MOST_ROWS_SPELLED_OUT = 200
 # Up to these sizes, a plain `map` or `filter`, which decodes every row in Python, takes about half a second.
 MOST_PLAIN_ROWS, MOST_PLAIN_BYTES = 10_000, 8 << 20
+_AS_IT_IS_NOW = "# These row numbers hold for the dataset as it is now, and not after another shuffle or split."
 
 NewDataset = Callable[[Script, Split, str], str]  # From the old dataset's name, an expression for the new one.
 
@@ -42,7 +43,7 @@ def _bytes_in(split: Split, column: str | None = None) -> int:
 
 def can_spell_out(reader: Reader, rows: Rows) -> bool:
     """Whether these are surely all the rows of their kind, and few."""
-    return rows.count <= MOST_ROWS_SPELLED_OUT and reader.stored.complete
+    return rows.count <= MOST_ROWS_SPELLED_OUT and not reader.stored.was_cut_short
 
 
 def _is_list_of_dicts(split: Split) -> bool:
@@ -56,7 +57,7 @@ def mapped(script: Script, split: Split, name: str, cells: Mapping[str, str], op
         if not _is_list_of_dicts(split):
             raise Impossible
         return f"[{{**row, {display}}} for row in {name}]"
-    note_rewrite(script, split)
+    note_pass_over(script, split)
     if not is_large(split):
         return f"{name}.map(lambda row: {{{display}}}{options})"
     display = ", ".join(f"{column!r}: {_for_a_batch(split, value)}" for column, value in cells.items())
@@ -77,15 +78,17 @@ def mapped_in_part(script: Script, name: str, function: str, rows: Rows) -> str:
     """Only these rows go through the function. The others stay where they lie."""
     numpy, chosen, order = script.imported("numpy"), script.fresh("chosen"), script.fresh("order")
     script.add(
+        _AS_IT_IS_NOW,
         f"{chosen}, {order} = {list(rows.listed)}, {numpy}.arange(len({name}))",
         f"{order}[{chosen}] = len({name}) + {numpy}.arange(len({chosen}))",
     )
     changed = f"{name}.select({chosen}).map({function}, features={name}.features)"
-    return f"{script.imported('datasets', 'concatenate_datasets')}([{name}, {changed}]).select({order})"
+    joined = f"{script.imported('datasets', 'concatenate_datasets')}([{name}, {changed}])"
+    return f"{joined}.select({order}).with_format(**{name}.format)"
 
 
-def note_rewrite(script: Script, split: Split, column: str | None = None) -> None:
-    script.effects.bytes_rewritten += _bytes_in(split, column) if split.is_arrow else 0
+def note_pass_over(script: Script, split: Split, column: str | None = None) -> None:
+    script.effects.bytes_passed_over += _bytes_in(split, column) if split.is_arrow else 0
 
 
 @dataclass(frozen=True)
@@ -200,9 +203,11 @@ def _without_in_bulk(script: Script, drop: Drop, keep: Keep, name: str, kept: st
     numpy, dropped, column = script.imported("numpy"), script.fresh("dropped"), repr(keep.column)
     if can_spell_out(drop.reader, drop.rows):
         test = keep.condition.format(f"{name}[i][{column}]")
-        script.add(f"{dropped} = [i for i in {list(drop.rows.listed)} if i < len({name}) and not ({test})]")
+        script.add(
+            _AS_IT_IS_NOW, f"{dropped} = [i for i in {list(drop.rows.listed)} if i < len({name}) and not ({test})]"
+        )
     else:
-        note_rewrite(script, drop.reader.split, keep.column)
+        note_pass_over(script, drop.reader.split, keep.column)
         places = f"[i for i, y in enumerate(x.to_pylist()) if not ({keep.condition.format('y')})]"
         if keep.dropped_in_arrow:
             places = keep.dropped_in_arrow.format(pc=script.imported("pyarrow", "compute")) + ".to_pylist()"

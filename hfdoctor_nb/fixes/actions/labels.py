@@ -136,11 +136,8 @@ class NumberNames:
             script.add(f"{table} = {self.numbering.form.format(source)}")
         else:
             datasets = ", ".join(dict.fromkeys(script.need(naming.dataset(subject, split)) for split in splits))
-            only = (
-                f".select_columns({self.column!r})"
-                if all(map(is_large, splits[:1])) and all(map(can_map, splits))
-                else ""
-            )
+            are_large = any(map(is_large, splits)) and all(map(can_map, splits))
+            only = f".select_columns({self.column!r})" if are_large else ""
             rows = f"for rows in [{datasets}] for row in rows{only}"
             names = f"name {rows} for name in {cell}" if self.per_token else f"{cell} {rows}"
             script.add(f"{table} = {{name: number for number, name in enumerate(sorted({{{names}}}))}}")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hfdoctor_nb.fixes import naming
-from hfdoctor_nb.fixes.actions.datasets import ReplaceDatasets, can_map, note_rewrite, splits_of
+from hfdoctor_nb.fixes.actions.datasets import ReplaceDatasets, can_map, note_pass_over, splits_of
 from hfdoctor_nb.fixes.actions.modules import ResizeTokens
 from hfdoctor_nb.fixes.actions.settings import SetConfig
 from hfdoctor_nb.fixes.effects import Aspect
@@ -60,7 +60,7 @@ class Tokenize:
             row, labels = rows[split], rows[split].get("labels")
             if not can_map(split) or getattr(labels, "shape", None) or isinstance(labels, list):
                 raise Impossible
-            note_rewrite(script, split)
+            note_pass_over(script, split)
             texts = ", ".join(f"rows[{column!r}]" for column in self._columns(script, row))
             stale = [column for column in _ENCODED if column in row]
             source = f"{name}.remove_columns({stale})" if stale else name

@@ -13,7 +13,7 @@ from hfdoctor_nb.fixes.actions.datasets import (
     can_spell_out,
     is_large,
     mapped_in_part,
-    note_rewrite,
+    note_pass_over,
     splits_of,
 )
 from hfdoctor_nb.fixes.script import FirstPossible, Impossible, Script
@@ -89,7 +89,7 @@ class _InDatasets:
             is_known = cut.rows[reader].count == sum(rows for length, rows in lengths if length > cut.length)
             if is_large(split) and is_known and can_spell_out(reader, cut.rows[reader]):
                 return mapped_in_part(script, name, function, cut.rows[reader])
-            note_rewrite(script, split)
+            note_pass_over(script, split)
             return f"{name}.map({function})"
 
         ReplaceDatasets(splits_of(cut.readers), new_dataset).write(script)

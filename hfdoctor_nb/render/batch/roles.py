@@ -23,6 +23,8 @@ def roles(batch: BatchView, lanes: Lanes, rows: slice) -> dict[str, np.ndarray]:
     if batch.unknown_id is not None and _ends_text(batch.vocabulary.get(batch.unknown_id, "")):
         unknown = nowhere
     ignored = nowhere if lanes.labels is None else grid(lanes.labels)[rows] == batch.ignore_index
+    if lanes.labels is not None and batch.skips_first_label:
+        ignored[:, 0] = True
     return {
         "offending": offending(batch, lanes)[rows],
         "padding": padding,

@@ -93,7 +93,7 @@ def _fault_in(line: Line) -> str:
         return field
     place = "" if row.position is None else f" at position {row.position}"
     more = f", and {line.offenders - 1:,} more" if line.offenders and line.offenders > 1 else ""
-    return f"{field} holds {wording.number(row.value)}{place}{more}"
+    return f"{field} holds {'NaN' if row.value != row.value else wording.number(row.value)}{place}{more}"
 
 
 def _address(line: Line) -> Address:

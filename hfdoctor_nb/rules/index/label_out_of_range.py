@@ -23,7 +23,7 @@ Labels must run from 0 to `num_labels - 1`, with -100 for what the loss should s
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from statistics import mean
@@ -246,7 +246,17 @@ class _Labels:
         drop = drop_offending_rows(self.evidence.subject, offence, title, doubt)
         skip = self._skip_rows(doubt) if drop is None or drop.effects.gap else None
         values = [label for label in self.seen if label < 0] if value < 0 else [value]
-        return self._claim(f"some rows are labelled {listing(values)}", why, skip, drop or (None if skip else by_hand))
+        remedies = (self._drop_with_strays(doubt), skip, drop or (None if skip else by_hand))
+        return self._claim(f"some rows are labelled {listing(values)}", why, *remedies)
+
+    def _drop_with_strays(self, doubt: str) -> Remedy | None:
+        """Where the labels beyond the last class are no class either, one fix can leave a run that works."""
+        beyond = {label: rows for label, rows in self._counts.items() if label >= self.classes}
+        are_strays = sum(beyond.values()) < FEWEST_ROWS_OF_A_CLASS or min(beyond) >= self.classes + FAR_BEYOND
+        if self.offence.value >= 0 or not beyond or not are_strays or self.offence.span[2] in beyond:
+            return None
+        title = f"Drop those rows, and the ones labelled {listing(sorted(beyond))}"
+        return drop_offending_rows(self.evidence.subject, replace(self.offence, is_two_sided=True), title, doubt)
 
     def _shifted_out(self) -> Claim:
         offence, title = self.offence, "the labels are shifted out of range"

@@ -40,9 +40,15 @@ def check(evidence: Evidence) -> Claims:
     for trial in evidence.trials:
         for field, values in trial.fields.items():
             has_rows = values.dtype.is_floating_point and values.shape and not is_mask(field)
-            if has_rows and (rows := extent_of(values).non_finite_rows) and _reaches_the_loss(trial, field):
+            if has_rows and (rows := extent_of(values).non_finite_rows) and _does_harm(evidence, trial, field):
                 yield _claim(evidence, trial, field, rows)
                 return
+
+
+def _does_harm(evidence: Evidence, trial: Trial, field: str) -> bool:
+    """Of recorded images no values are left to follow, so there the run must have shown it."""
+    run = evidence.activity.run
+    return bool(run and run.went_nan) if isinstance(trial.fields[field], Spec) else _reaches_the_loss(trial, field)
 
 
 def _reaches_the_loss(trial: Trial, field: str) -> bool:

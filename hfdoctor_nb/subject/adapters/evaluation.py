@@ -37,9 +37,13 @@ def evaluation(trainer: Any, step: Callable[..., Any], split: Split, tools: Rehe
         raise CannotCheck("it is called for each batch")
     if any(not isinstance(part, torch.Tensor) for part in _parts(scores)):
         raise CannotCheck("the model returns more than tensors")
-    batches, rows = _batches(
-        split, tools, functools.partial(_values_in_row, trainer, scores, first), trainer.label_names
-    )
+    inputs = [_main_input(trainer)] if "inputs" in trainer.args.include_for_metrics else []
+
+    def values_in_row(batch: Any) -> int:
+        given = sum(batch[name][0].numel() for name in inputs if name in batch)
+        return given + _values_in_row(trainer, scores, first, batch)
+
+    batches, rows = _batches(split, tools, values_in_row, [*trainer.label_names, *inputs])
     predict = functools.partial(_scored, trainer, scores, first)
     if generates:
         predict = functools.partial(_generated, trainer)
@@ -47,12 +51,16 @@ def evaluation(trainer: Any, step: Callable[..., Any], split: Split, tools: Rehe
     return Rehearsal(runs, rows == split.size)
 
 
+def _main_input(trainer: Any) -> str:
+    return getattr(trainer.model, "main_input_name", "input_ids")
+
+
 def _parts(value: Any) -> list[Any]:
     return [part for item in value for part in _parts(item)] if isinstance(value, tuple | list) else [value]
 
 
 def _batches(
-    split: Split, tools: RehearsalTools, values_in_row: Callable[[Any], int], labels: list[str]
+    split: Split, tools: RehearsalTools, values_in_row: Callable[[Any], int], needed: list[str]
 ) -> tuple[list[Any], int]:
     """As many as are cheap, and their number of rows. All are padded to the longest in the end."""
     size, batches, rows, widest, started = split.size or 0, [], 0, 1, time.monotonic()
@@ -63,7 +71,7 @@ def _batches(
         widest = max(widest, values_in_row(batch))
         if (room := MOST_VALUES // widest - rows) > 0:
             examples, batch = (examples, batch) if room >= len(examples) else tools.batch_of(numbers[:room])
-            batches.append({name: value if name in labels else _hollow(value) for name, value in batch.items()})
+            batches.append({name: value if name in needed else _hollow(value) for name, value in batch.items()})
             rows += len(examples)
         if room <= len(numbers) or time.monotonic() - started > TIME_SHARE * tools.seconds:
             break
@@ -105,7 +113,7 @@ def _evaluate(trainer: Any, batches: list[Any], predict: Callable[[Any, Any, boo
         predictions = predict(batch, labels, is_right)
         if trainer.preprocess_logits_for_metrics is not None:
             predictions = trainer.preprocess_logits_for_metrics(predictions, labels)
-        inputs = batch.get(getattr(trainer.model, "main_input_name", "input_ids"))
+        inputs = batch.get(_main_input(trainer))
         made = {
             "predictions": predictions,
             "label_ids": labels,
