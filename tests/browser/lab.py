@@ -19,6 +19,7 @@ import psutil
 
 REPOSITORY = Path(__file__).parents[2]
 PATIENCE_SECONDS = 120
+MEDIA_FEATURES = ("color_scheme", "reduced_motion", "forced_colors", "contrast")  # Firefox cannot emulate them.
 SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     # Keeps cells that are out of sight in the page.
@@ -110,7 +111,8 @@ class Lab:
         document.cells[0].outputs = nbformat.from_dict(list(outputs))
         document.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
         nbformat.write(document, self._folder / f"{name}.ipynb")
-        context = self._browser.new_context(viewport={"width": width, "height": height}, device_scale_factor=scale)
+        size = {"viewport": {"width": width, "height": height}, "device_scale_factor": scale}
+        context = self._browser.new_context(**size, **dict.fromkeys(MEDIA_FEATURES, "null"))
         try:
             page = context.new_page()
             page.set_default_timeout(PATIENCE_SECONDS * 1000)

@@ -132,7 +132,8 @@ def test_rows_that_trl_has_packed():
         batch.dataset_rows[text.row] if text.dataset_row is None else text.dataset_row for text in batch.packed
     )
     assert texts == {row: len(trainer.train_dataset[row]["seq_lengths"]) for row in range(3)}
-    assert "padding" not in scenes.picture(batch).stretch.totals
+    stretch, length = scenes.picture(batch).stretch, len(trainer.train_dataset[0]["input_ids"])
+    assert stretch.totals.get("padding", 0) == (stretch.length - length if batch.dataset_rows else 0)
 
 
 def test_a_nan_among_multi_label_targets():
