@@ -19,7 +19,6 @@ import psutil
 
 REPOSITORY = Path(__file__).parents[2]
 PATIENCE_SECONDS = 120
-MEDIA_FEATURES = ("color_scheme", "reduced_motion", "forced_colors", "contrast")  # Firefox cannot emulate them.
 SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     # Keeps cells that are out of sight in the page.
@@ -111,8 +110,7 @@ class Lab:
         document.cells[0].outputs = nbformat.from_dict(list(outputs))
         document.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
         nbformat.write(document, self._folder / f"{name}.ipynb")
-        size = {"viewport": {"width": width, "height": height}, "device_scale_factor": scale}
-        context = self._browser.new_context(**size, **dict.fromkeys(MEDIA_FEATURES, "null"))
+        context = self._browser.new_context(viewport={"width": width, "height": height}, device_scale_factor=scale)
         try:
             page = context.new_page()
             page.set_default_timeout(PATIENCE_SECONDS * 1000)
@@ -152,7 +150,7 @@ def _server(folder: Path, token: str) -> Iterator[str]:
     environment = os.environ | {name: str(folder / name.lower()) for name in homes}
     environment |= {"JUPYTER_TOKEN": token, "PYTHONPATH": str(REPOSITORY)}
     python = os.environ.get("HFDOCTOR_LAB_PYTHON", sys.executable)
-    command = [python, "-m", "jupyterlab", "--no-browser", "--allow-root", "--expose-app-in-browser"]
+    command = [python, "-m", "jupyterlab", "--no-browser", "--allow-root", "--LabApp.expose_app_in_browser=True"]
     command += ["--ip=127.0.0.1", "--port=0", "--LabApp.extension_manager=readonly"]
     log = folder / "server.log"
     with (

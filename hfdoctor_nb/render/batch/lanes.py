@@ -111,6 +111,8 @@ def padding_of(batch: BatchView, lanes: Lanes) -> np.ndarray:
         if batch.pad_ends_text:
             trailing[:, 1:] = trailing[:, :-1].copy()  # The first of them ends the text.
         padding = trailing if batch.packed else trailing | leading
+        if batch.packed and lanes.labels is not None:
+            padding &= grid(lanes.labels) == batch.ignore_index
     if lanes.top.name == "decoder_input_ids":
         padding[:, 0] = False  # T5 starts its decoder with the pad token.
     return padding
