@@ -146,11 +146,13 @@ def _server(folder: Path, token: str) -> Iterator[str]:
         path = folder / "jupyter_config_dir/lab/user-settings" / f"{plugin}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(settings))
+    (page_config := folder / "jupyter_config_dir/labconfig/page_config.json").parent.mkdir()
+    page_config.write_text(json.dumps({"exposeAppInBrowser": True}))  # JupyterLab 3 loses the flag.
     homes = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
     environment = os.environ | {name: str(folder / name.lower()) for name in homes}
     environment |= {"JUPYTER_TOKEN": token, "PYTHONPATH": str(REPOSITORY)}
     python = os.environ.get("HFDOCTOR_LAB_PYTHON", sys.executable)
-    command = [python, "-m", "jupyterlab", "--no-browser", "--allow-root", "--LabApp.expose_app_in_browser=True"]
+    command = [python, "-m", "jupyterlab", "--no-browser", "--allow-root", "--expose-app-in-browser"]
     command += ["--ip=127.0.0.1", "--port=0", "--LabApp.extension_manager=readonly"]
     log = folder / "server.log"
     with (
