@@ -48,8 +48,9 @@ def of_chance(evidence: Evidence, run: Run, score: LateScore) -> Iterator[Suspec
 def in_data(evidence: Evidence, run: Run) -> Iterator[Suspect]:
     """As the model was given it."""
     rows = evidence.activity.usage.inputs
-    if not rows and (data := facts.profiled_training_data(evidence)) is not None:  # The batches were too large to keep.
-        rows = data[1].sample
+    gets_them_as_stored = evidence.adapter.runs_step and not evidence.adapter.has_own_loss  # A loop may scale them.
+    if not rows and gets_them_as_stored and (data := facts.profiled_training_data(evidence)) is not None:
+        rows = data[1].sample  # The batches were too large to keep.
     if len(rows) >= FEWEST_ROWS and len({row.tobytes() for row in rows}) == 1:
         why = f"The input is identical in all {len(rows):,} rows that were sampled."
         yield Suspect(

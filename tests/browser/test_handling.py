@@ -5,7 +5,7 @@ import pytest
 from tests import tiny
 from tests.browser.lab import click, expect, open_view
 
-pytestmark = [pytest.mark.browser, pytest.mark.any_stack]
+pytestmark = [pytest.mark.browser, pytest.mark.any_stack, pytest.mark.long]
 
 SET_UP = "%load_ext hfdoctor\nimport math, transformers\nfrom tests import tiny\nfrom tests.views import scenes"
 CELLS = {

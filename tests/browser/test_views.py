@@ -1,5 +1,7 @@
 """What only a browser can tell about the views, on reports built by hand."""
 
+import os
+
 import pytest
 
 from tests.browser.lab import click, expect, open_view
@@ -55,6 +57,7 @@ def test_pointing_at_a_token_gives_its_values(inspector):
     token = inspector.locator(".hfd-tokens mark").first
     token.hover()
     shown = token.evaluate("token => getComputedStyle(token, '::after').content")
+    shown = shown.replace("attr(title)", token.get_attribute("title"))  # Firefox gives the rule, and not its result.
     assert "position 18 · id 50257 · label -100 · mask 0" in shown
 
 
@@ -75,9 +78,11 @@ def test_it_works_from_the_keyboard(notebook, inspector, key):
 
 
 def test_a_fix_can_be_copied(notebook, inspector):
-    notebook.page.context.grant_permissions(["clipboard-read"])
     click(inspector, "Copy")
     expect(inspector.get_by_role("button", name="Copied")).to_be_visible()
+    if os.environ.get("HFDOCTOR_FIREFOX"):
+        pytest.skip("Firefox lets no test read the clipboard")
+    notebook.page.context.grant_permissions(["clipboard-read"])
     assert notebook.page.evaluate("navigator.clipboard.readText()") == "model.resize_token_embeddings(len(tokenizer))"
 
 

@@ -21,6 +21,7 @@ from hfdoctor_nb.watch.copies import PREVIEW_ROWS, copies_of
 from tests import tiny
 from tests.views import scenes
 
+pytestmark = pytest.mark.any_stack
 SPOTS = st.tuples(st.integers(0, 69), st.integers(0, 49), st.sampled_from([math.nan, math.inf, -math.inf, 255, -9]))
 
 

@@ -15,7 +15,7 @@ from hfdoctor_nb.session import session
 from tests import tiny
 from tests.views import scenes
 
-pytestmark = pytest.mark.isolated
+pytestmark = [pytest.mark.isolated, pytest.mark.any_stack]
 LABELS = st.lists(st.sampled_from([0, 1, 2, 0, 1, 2, -1, 3, -100]), min_size=3, max_size=30).map([0, 1, 2].__add__)
 TOKENS = st.lists(st.sampled_from([5, 6, 7, 8, 9, 10, tiny.VOCABULARY, 99]), min_size=1, max_size=8)
 

@@ -15,7 +15,7 @@ from hfdoctor_nb.render.histograms import bar_chart
 from tests import tiny
 from tests.views import scenes
 
-pytestmark = pytest.mark.isolated
+pytestmark = [pytest.mark.isolated, pytest.mark.any_stack]
 SIZES = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
 LENGTHS = [6, 14, 9, 11]
 
