@@ -9,6 +9,7 @@ With tests/simgpu on PYTHONPATH and
 
 import argparse
 import copy
+import functools
 import gc
 import itertools
 import multiprocessing
@@ -28,6 +29,7 @@ from transformers import BertConfig, BertForSequenceClassification, Trainer, Tra
 
 import hfdoctor
 from hfdoctor_nb.watch import journal
+from hfdoctor_nb.watch.copies import copies_of
 
 ROWS, LENGTH, VOCABULARY, VARIABLES = 32, 512, 100, 300
 TURN = 10  # steps
@@ -226,6 +228,15 @@ def report_copying(device):
     print(f"deepcopy of 300 BatchNorms after validation takes {watched:.3f} s, {watched / plain:.2f} times the plain")
 
 
+def report_images():
+    """The recorder's part alone, which is all that a batch of images adds to the figures above."""
+    for rows in (8, 32, 64):
+        images = torch.rand(rows, 3, 224, 224)
+        calls = (functools.partial(copies_of, {"pixel_values": images}), images.sum)
+        ours, bare = (100 * min(timeit.repeat(call, number=10, repeat=5)) for call in calls)
+        print(f"recording {rows} images of 224 pixels takes {ours:.2f} ms, {ours / bare:.1f} times a sum of them")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
@@ -238,6 +249,7 @@ def main():
     if options.turns:
         report_times(options)
         report_copying(options.device)
+        report_images()
     if options.memory_steps:
         report_memory(options.memory_steps, options.device)
 

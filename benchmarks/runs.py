@@ -5,6 +5,7 @@ import io
 import statistics
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,6 @@ from datasets import Dataset
 from transformers import AutoTokenizer, BertConfig, BertForSequenceClassification, Trainer, TrainingArguments
 
 import hfdoctor
-from benchmarks.scan import best_seconds
 from benchmarks.usage import extra_megabytes
 from hfdoctor_nb.session import session
 
@@ -39,6 +39,10 @@ def trainer_for(folder, train, held_out, **settings):
     args = TrainingArguments(folder, report_to=[], disable_tqdm=True, save_strategy="no", **settings)
     tokenizer = AutoTokenizer.from_pretrained("google-bert/bert-base-uncased")
     return Trainer(model, args, train_dataset=train, eval_dataset=held_out, processing_class=tokenizer)
+
+
+def best_seconds(action):
+    return min(timeit.repeat(action, number=1, repeat=3))
 
 
 def report_overlap(folder, data):

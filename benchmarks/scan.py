@@ -1,6 +1,6 @@
 """A Trainer's whole examination, fix included, beside a bare `pyarrow.compute.min_max`: `python -m benchmarks.scan`.
 
-The largest dataset takes 10 GB in the temporary folder. Then come large rows, and slow ones.
+`--tokens 2050000000` takes 10 GB in the temporary folder. Then come large rows, and slow ones.
 """
 
 import argparse
@@ -123,7 +123,7 @@ def report_slow_rows(folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tokens", type=int, nargs="*", default=[1_000_000, 205_000_000, 2_050_000_000])
+    parser.add_argument("--tokens", type=int, nargs="*", default=[1_000_000, 205_000_000])
     for tokens in parser.parse_args().tokens:
         for fault in ("id", "label"):
             with tempfile.TemporaryDirectory() as folder:
