@@ -98,8 +98,9 @@ def _values(run: RunView, measure: str) -> tuple[list[Value], dict[str, list[Val
     evaluated: dict[str, list[Value]] = {}
     for scores in run.evaluations if measure == "loss" else ():
         for metric, value in scores.metrics.items():
-            if metric == "loss" or (metric.endswith("_loss") and "loss" not in scores.metrics):
-                name = " on ".join(filter(None, ["evaluation", printable.line(metric[: -len("_loss")], 30)]))
+            data, _, last_word = metric.rpartition("_")
+            if last_word == "loss" and not (data and "loss" in scores.metrics):  # Beside a whole loss, it is a part.
+                name = f"evaluation on {printable.line(data, 30)}" if data else "evaluation"
                 evaluated.setdefault(name, []).append(at(scores.tick, scores.step, value))
     return trained, dict(list(evaluated.items())[:MAX_EVALUATION_CURVES])
 

@@ -1,6 +1,7 @@
 """Set-ups that a model wrote without having seen the code, each with an answer worked out from its data."""
 
 import collections
+import importlib.util
 import math
 import random
 
@@ -121,8 +122,10 @@ def test_long_sources_long_targets_and_a_bad_label_hide_none_of_each_other():
     assert (17, "labels", 3, 17) in table(report, "row", "field", "position", "value")
 
 
+@pytest.mark.skipif(not importlib.util.find_spec("trl"), reason="it needs TRL")
 def test_rows_that_trl_has_packed():
-    trl = pytest.importorskip("trl")
+    import trl
+
     small = {"per_device_train_batch_size": 3, "max_length": 24, "bf16": False, "gradient_checkpointing": False}
     plain, settings = scenes.packed(), trl.SFTConfig("out", packing=True, report_to=[], **small)
     data = Dataset.from_dict({"text": tiny.texts()})
