@@ -36,8 +36,11 @@ def is_readable(device: torch.device) -> bool:
 
 
 def can_read_now(device: torch.device) -> bool:
-    """Not while a CUDA graph is captured, which a read would break."""
-    return is_readable(device) and not (device.type == "cuda" and torch.cuda.is_current_stream_capturing())
+    """Not while a CUDA graph is captured, which a read would break. A dead device refuses the read itself."""
+    try:
+        return is_readable(device) and not (device.type == "cuda" and torch.cuda.is_current_stream_capturing())
+    except RuntimeError:  # Dead, it refuses even this question.
+        return True
 
 
 def default_device() -> torch.device | None:

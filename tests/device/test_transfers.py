@@ -56,6 +56,17 @@ def test_a_download_waits_for_every_copy_with_one_sync_for_each_device(device):
     assert device != "simgpu" or [context.syncs for context in torch.simgpu.contexts] == [1, 1]
 
 
+def test_a_dead_gpu_that_will_not_say_whether_it_captures_a_graph_breaks_no_hook(monkeypatch):
+    """Real CUDA does so, and the simulated device is never asked."""
+    from hfdoctor_nb.subject.devices import can_read_now
+
+    def refuse():
+        raise RuntimeError("CUDA error: device-side assert triggered")
+
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", refuse)
+    assert can_read_now(torch.device("cuda"))
+
+
 # The batch is made on the device, so its copies are downloads, and so is that of the model's own `remap`.
 MADE_ON_THE_DEVICE = """
 class Remapping(torch.nn.Module):

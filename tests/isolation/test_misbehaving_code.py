@@ -25,7 +25,11 @@ ENDINGS = {
     "crashes": ("os.kill(os.getpid(), signal.SIGSEGV)", "Segmentation fault"),
     "calls sys.exit": ("raise SystemExit(3)", "sys.exit"),
 }
-NEEDS_DEVICE = ("torch.get_device_module(DEVICE).manual_seed(0) or on_device.sum().item()", "needs the device")
+# CUDA puts seeding off until it starts, and has to start for the generator's state.
+NEEDS_DEVICE = (
+    "(own := torch.get_device_module(DEVICE)).manual_seed(0) or own.get_rng_state().sum() + on_device.sum().item()",
+    "needs the device",
+)
 # A fault that shows without the model or any data.
 STALE_OPTIMIZER = "trainer.optimizer = torch.optim.AdamW(Model(tiny.bert_config()).to(DEVICE).parameters())"
 

@@ -38,7 +38,9 @@ def test_the_first_bad_step_is_exact_and_comes_with_its_batch(device):
     shell = tiny.notebook(POISONED, device=device)
     report, finding = shell.report(), shell.report().findings[0]
     assert (finding.code, finding.location.step) == ("loss-went-nan", 13), report
-    assert "rows 48, 49, 50 and 51" in finding.explanation and report.batches[0].dataset_rows == (48, 49, 50, 51)
+    assert "rows 48, 49, 50 and 51" in finding.explanation
+    shown = [(batch.title, batch.dataset_rows) for batch in report.batches]
+    assert shown[0][1] == (48, 49, 50, 51), (shown, report.skipped)
     assert [point.step for point in report.run.points if point.loss is None] == list(range(13, 19))
 
 

@@ -36,7 +36,7 @@ def _trl(name, data, column, model="parts.language_model()", options="", more=""
     set_up = f"""
 from trl import {name}Config, {name}Trainer
 tokenizer, model, data = parts.tokenizer(), {model}, {data}
-args = {name}Config(**parts.settings({options}))
+args = {name}Config(pad_to_multiple_of=None, **parts.settings({options}))  # On an H100 it would be 128.
 trainer = {name}Trainer(model=model, args=args, train_dataset=data, processing_class=tokenizer{more})
 """
     return Kind("trl", set_up, TOKEN, column, **facts)
